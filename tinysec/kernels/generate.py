@@ -1,19 +1,21 @@
-"""Send a program to the code generator for its family."""
+"""Send a program to the code generator for its family. The rarer ones are imported on demand."""
 
 from tinysec.ir import Model
 from tinysec.ir.program import Program
 from tinysec.ir.stream import has_front
 from tinysec.kernels.code import Code, Context
-from tinysec.kernels.detector import detector_code
 from tinysec.kernels.forest import forest_code, has_trees
 from tinysec.kernels.network import network_code
-from tinysec.kernels.stream import stream_code
 
 
 def generate(model: Model, program: Program, context: Context) -> Code:
     if model.kind == "detector":
+        from tinysec.kernels.detector import detector_code
+
         return detector_code(program, context)
     if has_front(model):
+        from tinysec.kernels.stream import stream_code
+
         return stream_code(model, program, context, generate)
     if has_trees(program):
         return forest_code(model, program, context)

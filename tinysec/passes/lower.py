@@ -1,20 +1,22 @@
-"""Send a float model to the pass for its family."""
+"""Send a float model to the pass for its family. The rarer passes are imported on demand."""
 
 from tinysec.ir import Array, Model
 from tinysec.ir.program import Program
 from tinysec.ir.stream import has_front
-from tinysec.passes.detector import lower_detector
 from tinysec.passes.forest import is_forest, lower_forest
 from tinysec.passes.network import lower_network
 from tinysec.passes.request import Request
-from tinysec.passes.stream import lower_stream
 
 
 def lower(model: Model, rows: Array | None, request: Request) -> Program:
     """``rows`` are float32 calibration rows, where the user gave some."""
     if model.kind == "detector":
+        from tinysec.passes.detector import lower_detector
+
         return lower_detector(model, request)
     if has_front(model):
+        from tinysec.passes.stream import lower_stream
+
         return lower_stream(model, rows, request, lower)
     if is_forest(model):
         return lower_forest(model, rows, request)

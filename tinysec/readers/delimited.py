@@ -68,7 +68,7 @@ class Delimited:
         names = [str(column) for column in range(self.layout.width)]
         types = dict.fromkeys(names, pa.string())
         convert = csv.ConvertOptions(column_types=types, check_utf8=False)
-        size = _BLOCK * min(16, 1 + self.layout.width // 256)  # each block costs a step a column
+        size = _BLOCK * min(4, 1 + self.layout.width // 256)  # each block costs a step a column
         with self._open() as file:
             for _ in range(self.layout.skip):
                 file.readline()
@@ -157,9 +157,22 @@ class Delimited:
         return np.where(unclear, settled, values)
 
 
+def without_blank_rows(cells: Any) -> Any:
+    blank = np.ones(len(cells), bool)
+    for column in cells.columns:
+        blank &= _as_numpy(pc.binary_length(pc.utf8_trim_whitespace(column))) == 0
+        if not blank.any():
+            return cells
+    return cells.filter(~blank)
+
+
+def _as_numpy(numbers: Any) -> Array:
+    return np.from_dlpack(numbers.combine_chunks())  # to_numpy would import pandas
+
+
 def _cast(cells: Any) -> Array | None:
     try:
-        return np.asarray(pc.cast(cells, pa.float64()).to_numpy())
+        return _as_numpy(pc.cast(cells, pa.float64()))
     except pa.ArrowInvalid:
         return None
 
@@ -168,7 +181,7 @@ def _read_with(mark: str, cells: Any) -> Array:
     """The values with that decimal mark; NaN where a cell cannot be read so."""
     digits = pc.if_else(pc.match_substring_regex(cells, f"(?i)^({NUMERALS[mark]})$"), cells, "nan")
     digits = pc.replace_substring_regex(digits, rf"[^0-9a-zA-Z+{mark}-]", "")
-    return np.asarray(pc.cast(pc.replace_substring(digits, ",", "."), pa.float64()).to_numpy())
+    return _as_numpy(pc.cast(pc.replace_substring(digits, ",", "."), pa.float64()))
 
 
 def _shown_marks(point: Array, comma: Array, stray: float = 0) -> str:

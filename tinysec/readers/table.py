@@ -277,17 +277,11 @@ def from_arrow(stored: Any, source: str) -> Table:
 
 def _read_text(path: Path, wanted: Collection[str]) -> Table:
     import pyarrow as pa
-    import pyarrow.compute as pc
 
-    from tinysec.readers.delimited import Delimited
+    from tinysec.readers.delimited import Delimited, without_blank_rows
 
     file = Delimited(path, wanted)
     if not (blocks := list(file.blocks())):
         return Table(str(path), None, [])
-    cells = pa.concat_tables(blocks)
-    blank = np.ones(len(cells), bool)
-    for column in cells.columns:
-        if blank.any():
-            blank &= pc.equal(pc.utf8_trim_whitespace(column), "").to_numpy()
-    rows = cells.filter(~blank) if blank.any() else cells
+    rows = without_blank_rows(pa.concat_tables(blocks))
     return Table(str(path), file.layout.header, rows.columns, file.numbers)
