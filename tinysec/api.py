@@ -23,7 +23,7 @@ from tinysec.options import (
     parse_duration,
     parse_size,
 )
-from tinysec.readers.models import load_estimator
+from tinysec.readers.models import ModelFile
 from tinysec.readers.tables import Rows, rows_for
 
 if TYPE_CHECKING:
@@ -39,7 +39,12 @@ class Compiled:
     bundle: Bundle = field(repr=False)
     options: Options
     rows: Rows | None = field(default=None, repr=False)
-    estimator: Any = field(default=None, repr=False)  # None for an export that was loaded
+    source: Any = field(default=None, repr=False)  # an estimator, or the file that holds it
+
+    @property
+    def estimator(self) -> Any:
+        """None for an export that was loaded."""
+        return _estimator_of(self.source)
 
     @property
     def agreement(self) -> float | None:
@@ -127,16 +132,20 @@ def compile(
         axi=_size(axi),
         recipe=recipe,
     )
-    estimator = load_estimator(Path(model)) if is_file else model
-    imported = estimator if isinstance(estimator, Model) else import_model(estimator)
+    if is_file:
+        source = ModelFile(Path(model))
+        imported = source.model()
+    else:
+        source, imported = model, model if isinstance(model, Model) else import_model(model)
     rows = None if data is None else rows_for(imported, data, label)
     if any(options.budgets):
         from tinysec.budget import fit_budget
 
-        bundle = fit_budget(imported, rows, options, None if estimator is imported else estimator)
+        estimator = None if model is imported else _estimator_of(source)
+        bundle = fit_budget(imported, rows, options, estimator)
     else:
         bundle = compile_model(imported, None if rows is None else rows.x, options)
-    return Compiled(bundle, options, rows, estimator)
+    return Compiled(bundle, options, rows, source)
 
 
 def load(
@@ -175,6 +184,10 @@ def load(
     )
     rows = None if data is None else rows_for(bundle.model, data, label)
     return Compiled(bundle, options, rows)
+
+
+def _estimator_of(source: Any) -> Any:
+    return source.estimator if isinstance(source, ModelFile) else source
 
 
 def _board_of(bundle: Bundle, folder: PathLike) -> str:

@@ -1,7 +1,7 @@
 """The classes that tinysec compiles, by the name that a pickle gives them."""
 
 # Each value names a module of this package and a function in it, imported on first use.
-_CLASSIFIERS = {
+CLASSIFIERS = {
     "sklearn.linear_model._logistic.LogisticRegression": "linear:import_logistic",
     "sklearn.linear_model._logistic.LogisticRegressionCV": "linear:import_logistic",
     "sklearn.linear_model._ridge.RidgeClassifier": "linear:import_linear",
@@ -23,28 +23,30 @@ _STEPS = {
     "sklearn.preprocessing._data.MaxAbsScaler": "steps:import_max_abs",
     "sklearn.decomposition._pca.PCA": "steps:import_pca",
     "sklearn.impute._base.SimpleImputer": "steps:import_imputer",
-    **dict.fromkeys(
-        (
-            "sklearn.feature_selection._univariate_selection.SelectKBest",
-            "sklearn.feature_selection._univariate_selection.SelectPercentile",
-            "sklearn.feature_selection._univariate_selection.SelectFpr",
-            "sklearn.feature_selection._univariate_selection.SelectFdr",
-            "sklearn.feature_selection._univariate_selection.SelectFwe",
-            "sklearn.feature_selection._univariate_selection.GenericUnivariateSelect",
-            "sklearn.feature_selection._variance_threshold.VarianceThreshold",
-            "sklearn.feature_selection._from_model.SelectFromModel",
-            "sklearn.feature_selection._rfe.RFE",
-            "sklearn.feature_selection._rfe.RFECV",
-            "sklearn.feature_selection._sequential.SequentialFeatureSelector",
-        ),
-        "steps:import_selector",
-    ),
 }
+_SELECTORS = dict.fromkeys(
+    (
+        "sklearn.feature_selection._univariate_selection.SelectKBest",
+        "sklearn.feature_selection._univariate_selection.SelectPercentile",
+        "sklearn.feature_selection._univariate_selection.SelectFpr",
+        "sklearn.feature_selection._univariate_selection.SelectFdr",
+        "sklearn.feature_selection._univariate_selection.SelectFwe",
+        "sklearn.feature_selection._univariate_selection.GenericUnivariateSelect",
+        "sklearn.feature_selection._variance_threshold.VarianceThreshold",
+        "sklearn.feature_selection._from_model.SelectFromModel",
+        "sklearn.feature_selection._rfe.RFE",
+        "sklearn.feature_selection._rfe.RFECV",
+        "sklearn.feature_selection._sequential.SequentialFeatureSelector",
+    ),
+    "steps:import_selector",
+)
+_UNION = "sklearn.pipeline.FeatureUnion"
+_ONE_VS_REST = "sklearn.multiclass.OneVsRestClassifier"
 _WRAPPERS = {
     "sklearn.pipeline.Pipeline": "wrappers:import_pipeline",
-    "sklearn.pipeline.FeatureUnion": "wrappers:import_union",
+    _UNION: "wrappers:import_union",
     "sklearn.compose._column_transformer.ColumnTransformer": "wrappers:import_columns",
-    "sklearn.multiclass.OneVsRestClassifier": "one_vs_rest:import_one_vs_rest",
+    _ONE_VS_REST: "one_vs_rest:import_one_vs_rest",
     **dict.fromkeys(
         (
             "sklearn.model_selection._search.GridSearchCV",
@@ -55,13 +57,15 @@ _WRAPPERS = {
         "wrappers:import_search",
     ),
 }
+# What a fitted ColumnTransformer holds in place of "passthrough".
+_IDENTITY = "sklearn.preprocessing._function_transformer.FunctionTransformer"
 
 IMPORTERS = {
-    **_CLASSIFIERS,
+    **CLASSIFIERS,
     **_STEPS,
+    **_SELECTORS,
     **_WRAPPERS,
-    # What a fitted ColumnTransformer holds in place of "passthrough".
-    "sklearn.preprocessing._function_transformer.FunctionTransformer": "steps:import_identity",
+    _IDENTITY: "steps:import_identity",
     # Our own estimators.
     "tinysec.estimators.detector.AdaptiveThreshold": "detector:import_detector",
     "tinysec.estimators.spectrogram.Spectrogram": "spectrogram:import_spectrogram",
@@ -70,7 +74,12 @@ IMPORTERS = {
     "tinysec.estimators.traffic.TrafficFeatures": "traffic:import_traffic",
 }
 
+TRANSFORMERS = {*_STEPS, _IDENTITY}
+# Importing these takes only their stored attributes: no method, and no property.
+NEED_NO_METHODS = {*CLASSIFIERS, *TRANSFORMERS, *_WRAPPERS} - {_UNION, _ONE_VS_REST}
+
+_GROUPS = {"classifiers": CLASSIFIERS, "steps": _STEPS | _SELECTORS, "wrappers": _WRAPPERS}
 SUPPORTED = "\n".join(
     f"Supported {title}: {', '.join(path.rpartition('.')[2] for path in group)}."
-    for title, group in [("classifiers", _CLASSIFIERS), ("steps", _STEPS), ("wrappers", _WRAPPERS)]
+    for title, group in _GROUPS.items()
 )

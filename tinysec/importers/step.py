@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tinysec.errors import TinysecError
-from tinysec.importers.registry import IMPORTERS, SUPPORTED
+from tinysec.importers.registry import CLASSIFIERS, IMPORTERS, SUPPORTED, TRANSFORMERS
 from tinysec.ir import Array, Kind, Model, Op
 
 MAX_NESTING = 32
@@ -104,6 +104,9 @@ def _changes_prediction(cls: type, base: type, name: str) -> bool:
 
 
 def check_fitted(estimator: Any, step: Step) -> None:
+    learned = any(name.endswith("_") and not name.startswith("__") for name in vars(estimator))
+    if learned and not hasattr(estimator, "__sklearn_is_fitted__"):
+        return  # as scikit-learn would answer, once imported
     from sklearn.exceptions import NotFittedError
     from sklearn.utils.validation import check_is_fitted
 
@@ -115,9 +118,10 @@ def check_fitted(estimator: Any, step: Step) -> None:
 
 def _check_usable(estimator: Any, step: Step) -> None:
     check_fitted(estimator, step)
-    if step.last and not hasattr(estimator, "predict"):
+    path = class_path(type(estimator))  # one that was read from a file may have no methods
+    if step.last and not (path in CLASSIFIERS or hasattr(estimator, "predict")):
         raise step.refusal("a model has to end in a classifier. Add one to the pipeline.")
-    if not step.last and not hasattr(estimator, "transform"):
+    if not step.last and not (path in TRANSFORMERS or hasattr(estimator, "transform")):
         raise step.refusal("a classifier can only be the last step.")
     if (expected := getattr(estimator, "n_features_in_", step.width)) != step.width:
         raise step.refusal(

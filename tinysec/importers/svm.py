@@ -1,6 +1,6 @@
 """Kernel machines, with libsvm's one-versus-one layout and signs."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,7 +22,7 @@ def import_svc(model: Any, step: Step) -> Part:
         )
     classes = len(model.classes_)
     link = None
-    if hasattr(model, "predict_proba") and model._probA.size:
+    if getattr(model, "probability", False) not in (False, "deprecated") and model._probA.size:
         link = Coupling(classes, dense(model._probA), dense(model._probB))
     vote = Vote(classes, break_ties=bool(model.break_ties) and classes > 2)
     return Part((*_scores(model, step), vote), classes, link, detail=model.kernel)
@@ -37,28 +37,44 @@ def _scores(model: Any, step: Step) -> list[Op]:
             f"its {len(bias):,} pairs of classes need more than {MAX_PAIR_WEIGHTS:,} weights. "
             "Use OneVsRestClassifier or LinearSVC."
         )
-    duals = _pair_weights(dense(model._dual_coef_), model._n_support)
+    duals = _Duals.of(dense(model._dual_coef_), model._n_support)
     if model.kernel == "linear":
-        return [Affine(duals @ vectors, bias)]
+        return [Affine(duals.times(vectors), bias)]
     if model.kernel == "rbf":
-        return [Radial(vectors, float(gamma)), Affine(duals.toarray(), bias)]
+        return [Radial(vectors, float(gamma)), Affine(duals.full(), bias)]
     products = Affine(gamma * vectors, np.full(len(vectors), float(model.coef0)))
     if linear:
-        constant = duals @ products.bias**model.degree
-        return [Affine(model.degree * (duals @ products.weights), bias + constant)]
+        constant = duals.times(products.bias**model.degree)
+        return [Affine(model.degree * duals.times(products.weights), bias + constant)]
     curve = Power(int(model.degree)) if model.kernel == "poly" else Activation("tanh")
-    return [products, curve, Affine(duals.toarray(), bias)]
+    return [products, curve, Affine(duals.full(), bias)]
 
 
-def _pair_weights(duals: Array, counts: Array) -> Any:
-    """Sparse [pairs, vectors]. libsvm keeps, for each vector, one weight for each other class."""
-    from scipy.sparse import csr_array
+class _Duals(NamedTuple):
+    """A sparse matrix of [pairs, vectors]."""
 
-    classes = len(counts)
-    first, second = class_pairs(classes)
-    pair = np.zeros((classes, classes), np.intp)
-    pair[first, second] = pair[second, first] = np.arange(len(first))
-    row, vector = np.indices(duals.shape).reshape(2, -1)
-    own = np.repeat(np.arange(classes), counts)[vector]
-    other = row + (row >= own)
-    return csr_array((duals.ravel(), (pair[own, other], vector)), (len(first), duals.shape[1]))
+    weights: Array
+    places: tuple[Array, Array]
+    shape: tuple[int, int]
+
+    @classmethod
+    def of(cls, duals: Array, counts: Array) -> "_Duals":
+        """libsvm keeps, for each vector, one weight for each other class."""
+        classes = len(counts)
+        first, second = class_pairs(classes)
+        pair = np.zeros((classes, classes), np.intp)
+        pair[first, second] = pair[second, first] = np.arange(len(first))
+        row, vector = np.indices(duals.shape).reshape(2, -1)
+        own = np.repeat(np.arange(classes), counts)[vector]
+        other = row + (row >= own)
+        return cls(duals.ravel(), (pair[own, other], vector), (len(first), duals.shape[1]))
+
+    def full(self) -> Array:
+        matrix = np.zeros(self.shape)
+        matrix[self.places] += self.weights
+        return matrix
+
+    def times(self, values: Array) -> Array:
+        from scipy.sparse import csr_array
+
+        return np.asarray(csr_array((self.weights, self.places), self.shape) @ values)

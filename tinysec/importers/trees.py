@@ -46,17 +46,22 @@ def _check_size(trees: int, nodes: int, step: Step) -> None:
 
 
 def _import_tree(tree: Any, classes: int, step: Step) -> Forest:
-    left, right = tree.children_left, tree.children_right
+    stored = tree.__getstate__()  # as a file holds it
+    nodes, values = stored["nodes"], stored["values"]
+    left, right, feature = nodes["left_child"], nodes["right_child"], nodes["feature"]
     is_leaf = left == NO_CHILD
     splits = np.flatnonzero(~is_leaf)
     children = np.concatenate([left[splits], right[splits]])
-    values = tree.value[is_leaf, 0, :classes]
+    shares = values[is_leaf, 0]
     sound = (
-        np.array_equal(np.sort(children), np.arange(1, len(left)))
+        tree.node_count > 0
+        and values.shape == (tree.node_count, 1, classes)
+        and left.dtype == right.dtype == feature.dtype == np.intp
+        and nodes["threshold"].dtype == values.dtype == np.float64
+        and np.array_equal(np.sort(children), np.arange(1, len(left)))
         and (children > np.tile(splits, 2)).all()
-        and ((tree.feature[splits] >= 0) & (tree.feature[splits] < step.width)).all()
-        and values.shape[1] == classes
-        and ((values >= 0) & (values <= 1 + 1e-12)).all()
+        and ((feature[splits] >= 0) & (feature[splits] < step.width)).all()
+        and ((shares >= 0) & (shares <= 1 + 1e-12)).all()
     )
     if not sound:
         raise step.refusal(
@@ -65,14 +70,14 @@ def _import_tree(tree: Any, classes: int, step: Step) -> Forest:
     return Forest(
         roots=np.zeros(1, np.int32),
         ensemble=np.zeros(1, np.int32),
-        feature=np.where(is_leaf, 0, tree.feature).astype(np.int32),
-        threshold=np.array(tree.threshold),
-        missing_left=tree.missing_go_to_left.astype(bool) & ~is_leaf,
+        feature=np.where(is_leaf, 0, feature).astype(np.int32),
+        threshold=np.array(nodes["threshold"]),
+        missing_left=nodes["missing_go_to_left"].astype(bool) & ~is_leaf,
         left=left.astype(np.int32),
         right=np.where(is_leaf, NO_CHILD, right).astype(np.int32),
-        samples=np.array(tree.weighted_n_node_samples),
+        samples=np.array(nodes["weighted_n_node_samples"]),
         leaf=np.where(is_leaf, np.cumsum(is_leaf) - 1, -1).astype(np.int32),
-        shares=values,
+        shares=shares,
     )
 
 

@@ -10,7 +10,9 @@ import sys
 import warnings
 import zipfile
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +22,7 @@ from tinysec.importers.step import class_path
 from tinysec.ir import Model
 from tinysec.progress import note
 from tinysec.readers import allowed, versions
+from tinysec.readers.attributes import model_from_attributes
 from tinysec.readers.unpickle import Unpickler
 
 MAX_BYTES = 1 << 30  # after decompression
@@ -56,27 +59,48 @@ _OTHER_FORMATS = {
 
 
 def load_model(path: Path) -> Model:
-    return import_model(load_estimator(path))
+    return ModelFile(path).model()
 
 
-def load_estimator(path: Path) -> Any:
-    """The estimator in a file, which is told by its content. No code of the file's is run."""
-    try:
-        data = _contents(path)
-        if re.match(rb"(\xef\xbb\xbf)?\s*\{", data):
-            from tinysec.estimators.detector import from_json
+class ModelFile:
+    """A file is told by its content, which is read once. No code of the file's is run."""
 
-            try:
-                return from_json(data)
-            except TinysecError as error:
-                raise _Unreadable(f"cannot be used. {error}") from error
-        return _load(data, path)
-    except _Unreadable as error:
-        raise TinysecError(f"{path} {error}") from error
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        with _naming(path):
+            self._data = _contents(path)
+
+    def model(self) -> Model:
+        return model_from_attributes(self._data) or import_model(self.estimator)
+
+    @cached_property
+    def estimator(self) -> Any:
+        """With its real classes."""
+        with _naming(self._path):
+            if re.match(rb"(\xef\xbb\xbf)?\s*\{", self._data):
+                return _from_json(self._data)
+            return _load(self._data, self._path)
 
 
 class _Unreadable(Exception):
     """Its message continues a sentence that starts with the file's name."""
+
+
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except _Unreadable as error:
+        raise TinysecError(f"{path} {error}") from error
+
+
+def _from_json(data: bytes) -> Any:
+    from tinysec.estimators.detector import from_json
+
+    try:
+        return from_json(data)
+    except TinysecError as error:
+        raise _Unreadable(f"cannot be used. {error}") from error
 
 
 def _contents(path: Path) -> bytes:

@@ -4,6 +4,7 @@ import _compat_pickle
 import io
 import math
 import pickle
+from collections.abc import Callable
 from types import BuiltinFunctionType, FunctionType
 from typing import Any, ClassVar
 
@@ -12,13 +13,13 @@ import numpy as np
 from tinysec.readers import allowed
 
 
-class _StandIn:
+class StandIn:
     """Has the name and the attributes of a class or function, and none of its code."""
 
     def __init__(self, *_args: Any, **_keywords: Any) -> None:
         pass
 
-    def __call__(self, *_args: Any) -> "_StandIn":
+    def __call__(self, *_args: Any) -> "StandIn":
         return self
 
     def __sklearn_tags__(self) -> Any:  # a selector asks the estimator inside it
@@ -31,7 +32,12 @@ class _StandIn:
             vars(self).update(state)
 
 
-class _JoblibArray(_StandIn):
+def stand_in(path: str, base: type[StandIn] = StandIn) -> type:
+    module, _, name = path.rpartition(".")
+    return type(name, (base,), {"__module__": module})
+
+
+class _JoblibArray(StandIn):
     """joblib's description of an array, whose bytes come next in the stream."""
 
 
@@ -61,10 +67,16 @@ class Unpickler(pickle._Unpickler):
     dispatch: ClassVar[dict[int, Any]] = dict(pickle._Unpickler.dispatch)
     stack: list[Any]
 
-    def __init__(self, stream: io.BytesIO, refused: list[str]) -> None:
+    def __init__(
+        self,
+        stream: io.BytesIO,
+        refused: list[str],
+        resolve: Callable[[str], Any] = allowed.resolve,
+    ) -> None:
         super().__init__(stream)
         self.stream = stream
         self.refused = refused
+        self.resolve = resolve
 
     def find_class(self, module: str, name: str) -> Any:
         module, name = _compat_pickle.NAME_MAPPING.get((module, name), (module, name))
@@ -73,10 +85,10 @@ class Unpickler(pickle._Unpickler):
         if path in _REPLACED:
             return _REPLACED[path]
         if allowed.is_needed(path):
-            return allowed.resolve(path)
+            return self.resolve(path)
         if not allowed.is_leftover(path):
             self.refused.append(path)
-        return type(name, (_StandIn,), {"__module__": module})
+        return stand_in(path)
 
     def _build(self) -> None:
         target = self.stack[-2]
@@ -93,7 +105,7 @@ class Unpickler(pickle._Unpickler):
     def _read_array(self, about: dict[str, Any]) -> Any:
         dtype, shape = about["dtype"], about["shape"]
         if dtype.hasobject:  # a pickle of its own, under the same rules
-            return Unpickler(self.stream, self.refused).load()
+            return Unpickler(self.stream, self.refused, self.resolve).load()
         if about.get("numpy_array_alignment_bytes") is not None:
             self.stream.read(int.from_bytes(self.stream.read(1)))
         size = math.prod(shape) * dtype.itemsize
