@@ -21,6 +21,8 @@ def test_it_writes_its_figures_into_the_pages(cli, emulator, tmp_path):
     (workload,) = json.loads(ran.stdout)["workloads"]
     tools = [peer for peer in workload["peers"] if peer["status"] == "ok" and peer["is_tool"]]
     lead = min(peer["cycles"]["mean"] for peer in tools) / workload["cycles"]["mean"]
+    (m2cgen,) = (peer for peer in workload["peers"] if peer["name"] == "m2cgen")
+    assert workload["waits"]["converters"]["m2cgen"] > m2cgen["toolchain_seconds"]  # its imports
 
     readme = (tmp_path / "README.md").read_text()
     assert readme.startswith("Top\n")

@@ -59,7 +59,8 @@ def to_json(outcomes: Sequence[Outcome]) -> dict[str, Any]:
                 "name": outcome.workload.name,
                 "shape": outcome.workload.shape,
                 "format": outcome.format,
-                "toolchain_seconds": round(outcome.toolchain_seconds, 2),
+                "toolchain_seconds": round(outcome.waits.total, 2),
+                "waits": asdict(outcome.waits),
                 "leads": [asdict(lead) | {"ratio": lead.ratio} for lead in leads(outcome.result)],
             }
             for outcome in outcomes
@@ -171,8 +172,7 @@ def _costs(outcomes: Sequence[Outcome]) -> Table:
         if not lead:
             continue
         peer = _peer(result, lead.peer)
-        timed = [(p.toolchain_seconds, p.name) for p in result.peers or () if p.is_converter]
-        quickest = min(((seconds, name) for seconds, name in timed if seconds), default=None)
+        timed = [(seconds, name) for name, seconds in outcome.waits.converters.items()]
         rows.append(
             [
                 outcome.workload.name,
@@ -183,13 +183,17 @@ def _costs(outcomes: Sequence[Outcome]) -> Table:
                 f"{peer.agreement:.1%}",
                 size(peer.flash_bytes),
                 f"{result.flash_bytes / (peer.flash_bytes or 1):.2f}",
-                f"{outcome.toolchain_seconds:.1f}",
-                "{:.1f} ({})".format(*quickest) if quickest else "-",
+                f"{outcome.waits.total:.1f}",
+                f"{outcome.waits.total_from_csv:.1f}",
+                "{:.1f} ({})".format(*min(timed)) if timed else "-",
             ]
         )
     header = ["workload", "format", "agreement", "flash", "peer", "its agreement", "its flash"]
-    header += ["flash ratio", "export and compile, s", "quickest converter, s"]
-    caption = "The peer is the fastest from fixed input, where there is one. Times are CPU times."
+    header += ["flash ratio", "export and build, s", "from CSV, s", "quickest converter, s"]
+    caption = (
+        "The peer is the fastest from fixed input, where there is one. Times are CPU times, from a "
+        "pickle to a library, with Python's start-up and imports on both sides."
+    )
     return Table(header, rows, caption, text_columns=(0, 1, 4))
 
 

@@ -8,14 +8,13 @@ from dataclasses import dataclass
 import joblib
 import sklearn
 
-from tinysec.bench.cache import remembered, stopwatch
-from tinysec.bench.peers.build import compile_library
+from tinysec.bench.cache import remembered
 from tinysec.bench.result import FAILED, BenchResult
 from tinysec.bench.run import run_bench
+from tinysec.bench.suite.waiting import Waits, measure_waits
 from tinysec.bench.suite.workloads import Workload, fit
 from tinysec.compiler import compile_model
 from tinysec.errors import TinysecError
-from tinysec.importers import import_model
 from tinysec.options import Options
 
 
@@ -24,7 +23,7 @@ class Outcome:
     workload: Workload
     result: BenchResult
     format: str
-    toolchain_seconds: float  # processor time to export and compile
+    waits: Waits
 
 
 def run_suite(workloads: Sequence[Workload], jobs: int) -> Iterator[Outcome]:
@@ -34,15 +33,12 @@ def run_suite(workloads: Sequence[Workload], jobs: int) -> Iterator[Outcome]:
 
 def _run(workload: Workload) -> Outcome:
     split = workload.load()
-    model = import_model(
-        remembered(fit, workload.estimator, split.train, split.labels, key=sklearn.__version__)
-    )
+    fitted = remembered(fit, workload.estimator, split.train, split.labels, key=sklearn.__version__)
     try:
         with redirect_stderr(io.StringIO()):
-            with stopwatch() as exporting:
-                bundle = compile_model(model, split.train, Options())
-            compiling = remembered(compile_library, bundle.sources, bundle.manifest.name)[1]
+            bundle = compile_model(fitted, split.train, Options())
             result = run_bench(bundle, split.test, compare=True)
+        waits = measure_waits(fitted, split.train, result.peers or ())
     except TinysecError as error:
         raise TinysecError(f"{workload.name}: {error}") from error
     for peer in result.peers or ():
@@ -50,4 +46,4 @@ def _run(workload: Workload) -> Outcome:
             raise TinysecError(
                 f"{workload.name}: {peer.name} {peer.status}. `tinysec bench --compare` says more."
             )
-    return Outcome(workload, result, bundle.program.format, exporting[0] + compiling)
+    return Outcome(workload, result, bundle.program.format, waits)
