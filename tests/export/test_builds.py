@@ -45,8 +45,11 @@ def exports(wine):
         return make_pipeline(*steps).fit(wine.x, wine.y)
 
     forest = RandomForestClassifier(5, random_state=0)
+    two = np.asarray(wine.y) == np.asarray(wine.y)[0]
     models = {
         "linear": (wine.model, None),
+        "binary": (make_pipeline(StandardScaler(), SVC(kernel="linear")).fit(wine.x, two), None),
+        "relu": (fitted(StandardScaler(), network("relu")), None),
         "rbf": (fitted(StandardScaler(), SVC(break_ties=True)), None),
         "poly": (fitted(SimpleImputer(), MinMaxScaler(clip=True), SVC(kernel="poly")), None),
         "lanes": (fitted(StandardScaler(), network("relu")), "int8+4"),

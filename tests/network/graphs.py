@@ -28,6 +28,8 @@ def random_layer(kind, rows, columns, rng):
     top = 2**15 if bits == 16 else 2**29 // columns
     weights = rng.choice([-top, top - 1, *rng.integers(-top, top, 30)], (rows, columns))
     weights = weights.astype(f"int{bits}")
+    if kind == "short":  # so large that some of the awkward rows overflow 32 bits
+        return Dense(weights, bias, bits, bits, short=True)
     if kind.startswith("sparse"):
         weights *= np.arange(columns) // 21 % 7 == np.arange(rows)[:, None] % 8
     if kind != "lanes" or columns < LANE_GROUP:
@@ -38,7 +40,7 @@ def random_layer(kind, rows, columns, rng):
     return Dense(weights, bias, bits, 8, residual)
 
 
-def random_bundle(kind, columns, widths, shared=(), fast_bytes=2**17):
+def random_bundle(kind, columns, widths, shared=(), rule=None, fast_bytes=2**17):
     """Reads those columns, then runs layers of those widths."""
     rng = np.random.default_rng(len(columns) + sum(widths))
     bits, count, n_features = BITS.get(kind, 16), len(columns), max(columns) + 1
@@ -54,9 +56,10 @@ def random_bundle(kind, columns, widths, shared=(), fast_bytes=2**17):
     for i, (inputs, outputs) in enumerate(pairwise([count, *widths])):
         layers += [
             random_layer(kind, outputs, inputs, rng),
-            Narrow(min(bits + 1, 24), bits, relu=i % 3 == 1),
+            Narrow(min(bits + 1, 24) - (kind == "short") * (i % 3), bits, relu=i % 3 == 1),
         ]
-    decide = Decide(Argmax(), 1.0)
+    decide = Decide(rule or Argmax(), 1.0)
+    classes = getattr(rule, "classes", widths[-1] + getattr(rule, "baseline", 0))
     body = (
         [Refine(Graph(tuple(layers[:-1])), decide, 2**24)]
         if kind == "lanes"
@@ -64,7 +67,7 @@ def random_bundle(kind, columns, widths, shared=(), fast_bytes=2**17):
     )
     graph = Graph((gather, Quantize(offset, step, bits), *body))
     program = Program(graph, Gaussian(np.zeros(n_features), np.ones(n_features)), kind)
-    model = Model(Graph((Argmax(),)), n_features, np.arange(widths[-1]), "random weights")
+    model = Model(Graph((Argmax(),)), n_features, np.arange(classes), "random weights")
     options = Options(backend="cmsis-nn" if kind in ("s8", "s16") else "tinysec")
     context = Context(options.name, fast_bytes)
     code = generate(model, program, context)

@@ -6,6 +6,7 @@ import pytest
 from tests.host import assert_bit_exact
 from tests.network.graphs import awkward_rows, random_bundle
 from tinysec.bench.run import run_bench
+from tinysec.ir.decide import Argmax, Vote
 from tinysec.ir.dense import SUM_LIMIT, Dense, lane_weights
 
 SCATTERED = np.sort(np.random.default_rng(0).choice(2000, 171, replace=False)).tolist()
@@ -16,8 +17,12 @@ CASES = {
     "int16, many scattered features": ("int16", SCATTERED, (2,)),
     "fused, one row": ("int16", range(5, 306), (1,)),
     "fused, one step": ("int16", range(203), (1,), ("step",)),
-    "fused, one addend": ("int16", range(9), (2,), ("step", "offset")),
-    "fused, two rows": ("int16", [1, 2, 4, 5, 9, 400, 401], (2,)),
+    "fused, one addend": ("int16", range(131), (1,), ("step", "offset")),
+    "short, one addend": ("short", range(9), (2,), ("step", "offset"), Argmax(baseline=True)),
+    "short, scattered": ("short", [1, 2, 4, 5, 9, 400, 5001], (13,), (), Argmax(last_wins=True)),
+    "short, deep": ("short", range(5), (13, 3, 8, 2, 7), (), Argmax(baseline=True)),
+    "short, votes": ("short", range(6), (3,), (), Vote(3)),
+    "short, two steps": ("short", range(3, 40), (15, 1), (), Argmax(baseline=True)),
     "lanes": ("lanes", range(130), (8, 333, 130, 17, 600, 6, 12, 3), ("step", "offset")),
     "int32": ("int32", range(1, 72), (5, 141, 6, 1, 333, 3)),
     "sparse": ("sparse", range(150), (250, 700, 9)),

@@ -8,6 +8,7 @@ from tinysec.fixed import bit_length, magnitude_bits, shift_capped, shift_right
 from tinysec.ir.decide import Argmax, Vote, class_pairs, with_baseline
 from tinysec.ir.graph import INVALID, Answers, Array, Graph, Op
 from tinysec.ir.inputs import Block
+from tinysec.ir.shortcut import Shortcut
 
 POWER_BITS = 30
 
@@ -89,6 +90,7 @@ class Clamp(Op):
 class Decide(Op):
     rule: Argmax | Vote
     scale: float  # what one unit of a score is worth in the float model
+    shortcut: Shortcut | None = None  # a quicker way to the same class, from float features
 
     def evaluate(self, x: Block) -> Answers:
         index, scores = self.rule.evaluate(x.values)

@@ -59,6 +59,7 @@ class Dense(Op):
     bits: int  # of the inputs
     weight_bits: int
     residual: Array | None = None  # 4-bit lanes that correct the 8-bit ones, on fine rows
+    short: bool = False  # on ordinary rows the sums are expected to fit 32 bits
 
     def evaluate(self, x: Block) -> Block:
         sums = dot(x.values, self.weights) + shift_right(self.bias, x.exponent[:, None])

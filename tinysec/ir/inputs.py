@@ -48,7 +48,12 @@ class Gather(Op):
 
     @property
     def has_rules(self) -> bool:
-        return bool(np.isfinite([self.nan_fill, self.sentinel, self.low, self.high]).any())
+        return self.changes_numbers or bool(np.isfinite(self.nan_fill).any())
+
+    @property
+    def changes_numbers(self) -> bool:
+        """Whether there is a rule for any value but NaN."""
+        return bool(np.isfinite([self.sentinel, self.low, self.high]).any())
 
     def take(self, kept: Array) -> "Gather":
         return Gather(**{name: values[kept] for name, values in self.items()})

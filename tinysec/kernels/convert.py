@@ -32,7 +32,7 @@ _REGISTERS = {
     "at0": "r8",
     "at1": "r9",
 }
-FUSED_OPERANDS = ("y0", "y1", "low", "high", "known")
+FUSED_OPERANDS = ("y0", "y1", "low", "high", "known", "check", "turns")
 
 
 def needs_index(columns: list[int]) -> bool:
@@ -49,19 +49,18 @@ def storing_assembly(columns: list[int], table: Array, prefetch: str) -> list[st
 
 
 def fused_assembly(columns: list[int], table: Array, prefetch: str) -> list[str]:
-    """Inline assembly that adds each pair, times the weights that end its record, to the sums."""
-    sums = [f"{half}{row}" for row in range(table.shape[1] - 3) for half in ("sum", "top")]
-    operands = ("features", "table", "check", "turns", *FUSED_OPERANDS, *sums)
+    """Inline assembly that adds each pair, times the weights that end its record, to the sum."""
+    operands = ("features", "table", "sum", "top", *FUSED_OPERANDS)
     names = {name: f"%[{name}]" for name in operands}
     return [line.format(**names) for line in _Pipeline(columns, table, prefetch).lines()]
 
 
 @dataclass
 class _Pipeline:
-    """A pair's record in the table: two addends, the known high halves, a word for each row."""
+    """A pair's record in the table: two addends, the known high halves, and any weights."""
 
     columns: list[int]
-    table: Array  # with no rows of weights, the integers are stored
+    table: Array  # without weights, the integers are stored
     prefetch: str
     base: int = 0  # the byte of the features that their pointer is at
     skipped: int = 0  # the pairs that the other pointers have moved past
@@ -71,8 +70,8 @@ class _Pipeline:
         return -(-len(self.columns) // 2)
 
     @property
-    def rows(self) -> int:
-        return int(self.table.shape[1]) - 3
+    def multiplies(self) -> bool:
+        return int(self.table.shape[1]) > 3
 
     @property
     def record_bytes(self) -> int:
@@ -89,8 +88,7 @@ class _Pipeline:
 
     @cached_property
     def one_step(self) -> bool:
-        """A second row's weights need the register that would hold it."""
-        return bool((self.table[:, 2] == self.table[0, 2]).all()) and self.rows < 2
+        return bool((self.table[:, 2] == self.table[0, 2]).all())
 
     def lines(self) -> list[str]:
         lines = self._indices(0)
@@ -102,7 +100,7 @@ class _Pipeline:
             lines += ["mov.w {check}, #0", f"movw {{turns}}, #{turns}"]
             lines += self._move_to(0, force=True)
             lines += self._steps(steps[:_DEPTH])
-            moves = {"table": self.record_bytes} | ({} if self.rows else {"out": 4})
+            moves = {"table": self.record_bytes} | ({} if self.multiplies else {"out": 4})
             moves |= {"columns": 4} if self.indexed else {"features": 8}
             lines += [".balign 8", "1:"]
             lines += self._steps(steps[_DEPTH:][:_TURN_PAIRS])
@@ -118,7 +116,7 @@ class _Pipeline:
         lines: list[str] = []
         for step in steps:
             at = self.record_bytes * (step - self.skipped)
-            streams = self.rows or not (self.one_addend and self.one_step)
+            streams = self.multiplies or not (self.one_addend and self.one_step)
             if streams and at % (2 * LINE_BYTES) < self.record_bytes and step < self.pairs:
                 lines += prefetch_lines("{table}", at, 2 * LINE_BYTES, self.prefetch)
             lines += self._step(step, aligned=len(lines) % 2 == 0)
@@ -170,21 +168,16 @@ class _Pipeline:
         if step == _DEPTH and len(self.columns) <= UNROLLED_FEATURES:
             check = ["usad8 {check}, {high}, {known}"]
         sign = only(use, "eor.w {low}, {low}, #0x80008000")
-        weights: list[list[str]] = [[], []]
-        sinks: list[list[str]] = [[], []]  # the last one ends the step
-        spent = ("{high}", "{known}") if move else ("{y0}", "{y1}")
-        for row, register in enumerate(spent[: self.rows]):
-            weights[row] = only(use, f"ldr.w {register}, [{{table}}, #{used + 12 + 4 * row}]")
-            multiply = f"smlald {{sum{row}}}, {{top{row}}}, {register}, {{low}}"
-            sinks[row - self.rows] = only(use, multiply)
-        if not self.rows:
+        spent = "{high}" if move else "{y0}"
+        weights = only(use and self.multiplies, f"ldr.w {spent}, [{{table}}, #{used + 12}]")
+        sink = only(use, f"smlald {{sum}}, {{top}}, {spent}, {{low}}")
+        if not self.multiplies:
             store = "str" if 2 * (step - _DEPTH) + 1 < len(self.columns) else "strh"
-            sinks[1] = only(use, f"{store}.w {{low}}, [{{out}}, #{4 * done}]")
+            sink = only(use, f"{store}.w {{low}}, [{{out}}, #{4 * done}]")
         if use and not move:  # the last steps have no loads to fill their slots with
-            return high + known + low + weights[0] + check + sign + weights[1] + sinks[0] + sinks[1]
+            return high + known + low + weights + check + sign + sink
         if use and not load:
-            rest = high + known + low + move0 + check + move1 + weights[0] + sign + weights[1]
-            return rest + add0 + sinks[0] + add1 + sinks[1]
+            return high + known + low + move0 + check + move1 + weights + sign + add0 + add1 + sink
         # With little to load, the features' loads move up to partner the first instructions.
         loads = [part for part in (known, a0, a1, x0, x1) if part]
         loads += [[]] * (5 - len(loads))
@@ -195,5 +188,5 @@ class _Pipeline:
             head += first + partner if aligned else partner + first
         third = loads[2] or move0
         head += check + third if aligned else third + check
-        middle = move0 * bool(loads[2]) + loads[3] + move1 + weights[0] + add0 + weights[1] + sign
-        return head + middle + loads[4] + sinks[0] + add1 + sinks[1]
+        middle = move0 * bool(loads[2]) + loads[3] + move1 + weights + add0 + sign
+        return head + middle + loads[4] + add1 + sink

@@ -1,4 +1,4 @@
-"""A linear model of one or two rows is mostly conversion, so one loop does both."""
+"""A wide model with one score and no shortcut is mostly conversion, so one loop does both."""
 
 import numpy as np
 
@@ -17,24 +17,22 @@ def fused_code(graph: Graph, context: Context, prefetch: str) -> Code | None:
     """Defines ``NAME_fused`` for cores with an FPU, if the graph is such a model."""
     match graph.ops:
         case (Gather() as gather, Quantize() as inputs, Dense() as dense, Decide()):
-            columns, rows = gather.columns.tolist(), len(dense.bias)
+            columns = gather.columns.tolist()
         case _:
             return None
-    loops = len(columns) > UNROLLED_FEATURES
-    # The loop's counter takes the register that a second row would need.
-    if not is_plain(gather, inputs) or needs_index(columns) or rows + loops > 2:
+    loops = len(columns) > UNROLLED_FEATURES and not needs_index(columns)
+    if not (loops and is_plain(gather, inputs) and len(dense.bias) == 1):
         return None
     weights = np.pad(dense.weights, ((0, 0), (0, len(columns) % 2))).astype("<i2", order="C")
     table = np.hstack([format_table(inputs), weights.view("<u4").T])
     lines = fused_assembly(columns, table, prefetch)
     source = context.render(
         "network/fused.c.j2",
-        bias=dense.bias.tolist(),
-        operands=(*FUSED_OPERANDS, *["turns"] * loops),
-        moves=any(line.startswith(("add", "sub")) for line in lines),
+        bias=int(dense.bias[0]),
+        operands=FUSED_OPERANDS,
         assembly=asm_text(lines),
     )
-    description = f"{len(columns)} floats x {rows}, int16 weights"
+    description = f"{len(columns)} floats x 1, int16 weights"
     return Code(
         constants=(Constant(f"{context.name}_fused_table", table),),
         source=source,

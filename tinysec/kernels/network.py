@@ -9,11 +9,13 @@ from tinysec.bundle import Layer
 from tinysec.ir import Graph, Model, Op
 from tinysec.ir.activations import Decide, Refine
 from tinysec.ir.decide import SIGMOID_UNDERFLOW, Argmax, Coupling, Link
-from tinysec.ir.inputs import Block
+from tinysec.ir.inputs import Block, Gather
 from tinysec.ir.program import Program
 from tinysec.kernels.code import Code, Constant, Context, Field, digest, noise
 from tinysec.kernels.fused import fused_code
 from tinysec.kernels.layers import Chain, chain_code
+from tinysec.kernels.short import short_code
+from tinysec.kernels.shortcut import shortcut_code
 
 _ENTRY_BYTES = 1536
 _TEST_EXPONENTS = (0, 0, 3)
@@ -25,8 +27,10 @@ def network_code(model: Model, program: Program, context: Context) -> Code:
     chain = public_chain(model, program.graph, context)
     decide = _decision(chain)
     code = Code(source=context.render("network/shared.c.j2")) + chain.code
-    fused = fused_code(program.graph, context, chain.prefetch)
-    code += fused or Code()
+    rule = {"rule": decide.rule, "is_argmax": isinstance(decide.rule, Argmax)}
+    code += Code(source=context.render("network/decide.c.j2", n_sums=chain.n_sums, **rule))
+    quick = _quick_paths(program.graph, decide, chain.prefetch, context)
+    code = sum(quick.values(), code)
     scratch = Field(f"{name}_scratch_t scratch", chain.scratch_bytes)
     scores = chain
     if program.precise is not None:
@@ -41,17 +45,19 @@ def network_code(model: Model, program: Program, context: Context) -> Code:
     }
     source = context.render(
         "network/entry.c.j2",
-        rule=decide.rule,
-        fused=fused is not None,
-        is_argmax=isinstance(decide.rule, Argmax),
+        quick=quick,
         lead=chain.last.lead if isinstance(chain.last, Refine) else None,
         n_sums=chain.n_sums,
+        **rule,
         **values,
     )
     code += Code(
-        workspace=(Field(f"{name}_input_t input", chain.input_bytes), scratch),
+        # With the sums first, the workspace's address is theirs, which saves a register.
+        workspace=(scratch, Field(f"{name}_input_t input", chain.input_bytes)),
         types=context.render("network/shared_type.h.j2") if scores is not chain else "",
-        declarations=context.render("network/entry.h.j2", link=model.link),
+        declarations=context.render(
+            "network/entry.h.j2", link=model.link, has_shortcut="shortcut" in quick
+        ),
         source=source + known_answers(program.graph, chain, context),
         layers=(Layer("decide", type(decide.rule).__name__.lower(), (f"{name}_decide",)),),
         code_bytes=_ENTRY_BYTES,
@@ -59,6 +65,18 @@ def network_code(model: Model, program: Program, context: Context) -> Code:
     if model.link is not None:
         code += _probabilities(model.link, _decision(scores), scores.n_sums, context, values)
     return code
+
+
+def _quick_paths(graph: Graph, decide: Decide, prefetch: str, context: Context) -> dict[str, Code]:
+    """Functions that answer ordinary rows sooner than the chain does, by their names' ends."""
+    paths = short_code(graph, context, from_floats=decide.shortcut is None)
+    gather = graph.ops[0]
+    assert isinstance(gather, Gather)
+    if decide.shortcut is not None:
+        paths["shortcut"] = shortcut_code(gather.columns, decide, context, prefetch)
+    elif not paths and (fused := fused_code(graph, context, prefetch)):
+        paths["fused"] = fused
+    return paths
 
 
 def public_chain(model: Model, graph: Graph, context: Context) -> Chain:

@@ -9,29 +9,46 @@ from dataclasses import dataclass
 from itertools import count
 from typing import Literal, NamedTuple
 
+from tinysec.kernels.assembly import add_constant
+
 Value = int | str  # a virtual register, or the name of a real one
-Unit = Literal["alu", "shift", "alu_shift", "field", "saturate", "multiply", "load", "store"]
+Unit = Literal[
+    "alu", "shift", "alu_shift", "field", "saturate", "multiply", "load", "store", "float", "select"
+]
 
 # How an operand is used: i (index), a (address or shifter), l (late ALU), m (multiplier),
-# c (accumulator), s (stored). Each entry is the least cycles after the unit that produced it.
-_USES = "ialmcs"
+# c (accumulator), s (stored), f (by the FPU). Each entry is the least cycles after the unit that
+# produced it. A select is an IT block, whose instructions are separated by semicolons.
+_USES = "ialmcsf"
 _LATENCY = {
-    "load": (3, 2, 1, 2, 1, 0),
-    "multiply": (4, 3, 2, 2, 1, 1),
-    "saturate": (3, 3, 2, 2, 1, 1),
+    "load": (3, 2, 1, 2, 1, 0, 1),
+    "multiply": (4, 3, 2, 2, 1, 1, 1),
+    "saturate": (3, 3, 2, 2, 1, 1, 1),
+    "float": (3, 3, 3, 3, 3, 1, 3),
+    "select": (3, 3, 2, 2, 1, 1, 2),
 }
-_ALU_LATENCY = (2, 2, 1, 1, 0, 0)
+_ALU_LATENCY = (2, 2, 1, 1, 0, 0, 1)
 _STORE_TO_LOAD = 4
 _PORT = ("multiply", "store")  # one of these a cycle
+_SCARCE = (*_PORT, "float")
 _OLDER_ONLY = ("field", "saturate")
 _UNPAIRED = {
     *((older, younger) for older in _PORT for younger in _PORT),
     *((older, "alu_shift") for older in ("shift", "alu_shift", *_OLDER_ONLY)),
+    ("float", "float"),
 }
-_BEAM = 24
-_WINDOW = 48
 _PORT_WEIGHT = 0.6
 _DISORDER_WEIGHT = 0.003
+_TIE_WEIGHT = 1e-7
+
+
+class Search(NamedTuple):
+    width: int = 24  # of the beam
+    window: int = 48  # how far ahead an instruction may come from
+    keeps_order: bool = False  # of orders that cost the same, take the nearest to the given one
+
+
+_THOROUGH = Search()
 
 
 @dataclass(frozen=True)
@@ -83,7 +100,8 @@ class Block:
         self.add("store", text, (), "sa", value, base, address=(base, offset))
 
     def advance(self, pointer: str, size: int) -> None:
-        self.add("alu", f"addw {{0}}, {{1}}, #{size}", (pointer,), "l", pointer)
+        for text in add_constant("{0}", "{1}", size):
+            self.add("alu", text, (pointer,), "l", pointer)
 
     def add(
         self,
@@ -114,7 +132,10 @@ class Block:
         bank = address[1] // 4 % 2 if address and unit == "load" else None
         self._code.append(_Instruction(unit, text, writes, reads, uses, bank, waits))
 
-    def assembly(self) -> list[str]:
+    def __len__(self) -> int:
+        return len(self._code)
+
+    def assembly(self, search: Search = _THOROUGH) -> list[str]:
         """A beam search over orders, each of which can be finished without spilling."""
         self._needs = [sum(1 << i for i in it.waits) for it in self._code]
         self._touched = [
@@ -124,25 +145,26 @@ class Block:
         beam = [_Order(0, 0, 0, 0, {})]
         for _ in self._code:
             moves = sorted(
-                (*move, k) for k, order in enumerate(beam) for move in self._moves(order)
+                (*move, k) for k, order in enumerate(beam) for move in self._moves(order, search)
             )
             kept: dict[tuple[int, int], _Order] = {}
             for cost, slot, i, k in moves:
                 order, done = beam[k], beam[k].done | 1 << i
                 if (done, slot) not in kept and self._fits(order, i):
                     live = order.live + self._growth(order.done, i)
-                    cycles = order.cycles | {i: slot // 2}
-                    kept[done, slot] = _Order(cost, done, slot + 1, live, cycles)
-                    if len(kept) == _BEAM:
+                    end = slot + 1 + self._code[i].text.count(";")
+                    cycles = order.cycles | {i: (end - 1) // 2}
+                    kept[done, slot] = _Order(cost, done, end, live, cycles)
+                    if len(kept) == search.width:
                         break
             beam = list(kept.values())
         return list(self._allocate(beam[0]))
 
-    def _moves(self, order: _Order) -> Iterator[tuple[float, int, int]]:
+    def _moves(self, order: _Order, search: Search) -> Iterator[tuple[float, int, int]]:
         """For each instruction that may come next: the cost so far, its slot, its index."""
         first = _first_missing(order.done)
         older = self._code[next(reversed(order.cycles), 0)]
-        for i in range(first, min(first + _WINDOW, len(self._code))):
+        for i in range(first, min(first + search.window, len(self._code))):
             if order.done >> i & 1 or self._needs[i] & ~order.done:
                 continue
             it, slot = self._code[i], order.slot
@@ -150,7 +172,8 @@ class Block:
                 slot += 1
             for source, latency in it.waits.items():
                 slot = max(slot, 2 * (order.cycles[source] + latency))
-            cost = slot - order.slot + _DISORDER_WEIGHT * i - _PORT_WEIGHT * (it.unit in _PORT)
+            cost = slot - order.slot + _DISORDER_WEIGHT * i - _PORT_WEIGHT * (it.unit in _SCARCE)
+            cost -= _TIE_WEIGHT * search.keeps_order * i * slot
             yield order.cost + cost, slot, i
 
     def _growth(self, done: int, i: int) -> int:
@@ -183,7 +206,8 @@ class Block:
             for value in it.writes:
                 if isinstance(value, int) and value not in held:
                     held[value] = free.pop(0)
-            yield it.text.format(*(held.get(value, value) for value in (*it.writes, *it.reads)))
+            operands = (held.get(value, value) for value in (*it.writes, *it.reads))
+            yield from it.text.format(*operands).split("; ")
 
 
 def _first_missing(done: int) -> int:

@@ -12,14 +12,15 @@ from tinysec.ir.decide import Link
 from tinysec.ir.dense import SUM_LIMIT
 from tinysec.ir.inputs import Quantize
 from tinysec.ir.program import Gaussian, Program
-from tinysec.passes.fold import Network, fold
+from tinysec.passes.fold import Linear, Network, fold
 from tinysec.passes.gate import shortfall
 from tinysec.passes.judge import Judge, Trial
 from tinysec.passes.probes import DATA, Probes, make_probes
 from tinysec.passes.quantize import Quantized, lane_stages, quantize
-from tinysec.passes.ranges import Range, input_format, measure
+from tinysec.passes.ranges import Range, input_format, is_small, measure
 from tinysec.passes.recipes import INT16, INT32, Recipe, candidates
 from tinysec.passes.request import Request
+from tinysec.passes.shortcut import with_shortcut
 
 _PROBABILITY_ERROR = 0.01
 _PROBABILITY_MARGIN = 2
@@ -34,7 +35,8 @@ def lower_network(model: Model, rows: Array | None, request: Request) -> Program
     relative = link is None or (isinstance(link, Link) and link.function == "softmax")
     search = _Search(model, rows, request, fold(model.graph, model.n_features, relative))
     trial = search.choose()
-    program = search.program(trial, search.graph(trial))
+    graph = search.graph(trial)
+    program = search.program(trial, with_shortcut(graph, search.probes) if search.quick else graph)
     return program if link is None else search.with_probabilities(program, trial, link)
 
 
@@ -64,9 +66,13 @@ def lower_projection(
 class _Search:
     def __init__(self, model: Model, rows: Array | None, request: Request, network: Network):
         self.model, self.rows, self.request, self.network = model, rows, request, network
+        # A quick path adds to the flash and to the worst case, which are what budgets limit.
+        self.quick = not any(request.options.budgets)
         with np.errstate(all="ignore"):
             self.probes: Probes = make_probes(network, rows)
-            self.ranges: list[Range] = measure(network, self.probes)
+            self.ranges: list[Range] = measure(
+                network, self.probes, self.quick and is_small(network)
+            )
         self.judge = Judge(network, self.probes, model.labels)
         self.room = request.room_bytes - _CODE_BYTES
         forced = request.options.recipe is not None
@@ -92,6 +98,10 @@ class _Search:
         """Of the recipes that fit the board. Without data there is no proof, so the widest."""
         options = self.request.options
         recipes = [r for r in candidates(options) if self.lanes or not r.lanes or options.recipe]
+        first, *others = self.network.stages
+        if self.quick and not others and isinstance(first, Linear) and len(first.bias) == 1:
+            # A shared step leaves some weights tiny, which widens the shortcut's margin.
+            recipes = [r for r in recipes if not r.shared]
         if not self.probes.measured:
             recipes = [r for r in reversed(recipes) if r.bits == 32 or not r.trim or options.recipe]
             recipes.sort(key=lambda recipe: recipe != INT32)

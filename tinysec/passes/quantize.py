@@ -29,6 +29,7 @@ from tinysec.passes.tables import Curve, decay_curve, tanh_curve
 
 _PLANE_SHIFT = 8
 _LANE_LIMIT = 127 * 256  # the largest weight that is in reach whatever its neighbours are
+_SHORT_LIMIT = 0.99 * 2**31  # rounding takes the rest
 _FEWEST_LANE_WEIGHTS = 512
 _SMALLEST_SCALE = 1e-290
 
@@ -92,6 +93,7 @@ def quantize(
             recipe=recipe,
             lanes=recipe.lanes and i in lanes,
             limit=limit,
+            sums=ranges[i + 1].sums if recipe.has_short_sums else None,
         )
         if isinstance(stage, Distances):
             layer, step = builder.distances(stage.metric * step)
@@ -122,6 +124,7 @@ class _Builder:
     recipe: Recipe
     lanes: bool
     limit: int
+    sums: Range | None  # given where they should fit 32 bits
 
     def finest_scale(self) -> Array:
         """For each row, the least worth of a unit of its sum at which everything fits."""
@@ -133,6 +136,11 @@ class _Builder:
         share = self.limit / 2.5  # for the products, and for the bias; rounding takes the rest
         products = size.sum(axis=1) * 2.0 ** (self.recipe.bits - 1) / share
         scale = np.max([size.max(axis=1) / top, products, np.abs(self.bias) / share], axis=0)
+        if self.sums is not None:
+            # A partial sum can exceed the whole, where terms cancel.
+            partial = np.abs(self.bias) + np.linalg.norm(size * self.reach, axis=1)
+            whole = self.sums.finest_step(self.recipe) * largest(self.recipe.bits)
+            scale = np.maximum(scale, np.maximum(partial, whole) / _SHORT_LIMIT)
         return np.asarray(scale.clip(min=_SMALLEST_SCALE))
 
     def product(self, scale: Array, rounding: int = 0) -> Dense | CmsisDense:
@@ -151,7 +159,9 @@ class _Builder:
         # With a residual, the bias must be right for the sum of both.
         error = (target - weights) * (residual is None)
         bias = self._bias(error, scale, rounding)
-        return Dense(weights, bias, bits, 8 if self.lanes else bits, residual)
+        return Dense(
+            weights, bias, bits, 8 if self.lanes else bits, residual, self.sums is not None
+        )
 
     def _bias(self, weight_error: Array, scale: Array, rounding: int) -> Array:
         """Takes up the weights' rounding error at the typical input."""

@@ -18,6 +18,7 @@ _SHARED_SPREAD = 2  # the most bits that a feature gives up to share a step
 _SAMPLE_ROWS = 2048
 _SORTED_VALUES = 2**20  # quantiles need few rows, and wide ones are slow to sort
 _LARGEST_OFFSET = 2.0**99
+_SMALL_PAIRS, _SMALL_FEATURES = 384, 128  # each pair of weights takes 8 bytes of code
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +28,7 @@ class Range:
     typical: Array
     reach: Array  # the largest distance from zero, or for features from the typical value
     usual_reach: Array  # the same without outliers
+    sums: "Range | None" = None  # in a small network, of the sums behind these outputs
 
     @classmethod
     def of(cls, sample: Array, distances: Array, reach: Array) -> "Range":
@@ -34,12 +36,17 @@ class Range:
         typical = np.quantile(sample, 0.5, axis=0, method="lower")
         return cls(typical, reach, np.where(usual > 0, np.minimum(usual, reach), reach))
 
+    @classmethod
+    def around_zero(cls, values: Array) -> "Range":
+        distances = np.abs(values)
+        return cls.of(values[: _SAMPLE_ROWS // 8], distances, distances.max(axis=0))
+
     def finest_step(self, recipe: Recipe) -> Array:
         reach = self.usual_reach if recipe.trim else self.reach
         return np.asarray(reach * (not recipe.free) * _HEADROOM[recipe.bits] / largest(recipe.bits))
 
 
-def measure(network: Network, probes: Probes) -> list[Range]:
+def measure(network: Network, probes: Probes, with_sums: bool) -> list[Range]:
     """The features, then each stage's outputs."""
     data, mixed, _ = probes.ordinary.values()
     sample = data[:: -(-len(data) // _SAMPLE_ROWS)].astype(np.float64)
@@ -50,10 +57,22 @@ def measure(network: Network, probes: Probes) -> list[Range]:
         [data.max(axis=0) - middle, middle - data.min(axis=0), 3 * sample.std(axis=0)], 0
     )
     ranges = [Range.of(few, np.abs(few - middle), reach)]
-    for _, outputs in network.trace(np.vstack([sample, mixed[: _SAMPLE_ROWS // 8]])):
-        distances = np.abs(outputs)
-        ranges.append(Range.of(outputs[: _SAMPLE_ROWS // 8], distances, distances.max(axis=0)))
+    for sums, outputs in network.trace(np.vstack([sample, mixed[: _SAMPLE_ROWS // 8]])):
+        before = Range.around_zero(sums) if with_sums else None
+        ranges.append(replace(Range.around_zero(outputs), sums=before))
     return ranges
+
+
+def is_small(network: Network) -> bool:
+    """Whether it is worth straight-line code, which has no activation but ReLU."""
+    pairs = 0
+    for stage in network.stages:
+        if not isinstance(stage, Linear):
+            return False
+        if stage.tail is not None and getattr(stage.tail, "function", None) != "relu":
+            return False
+        pairs += len(stage.bias) * -(-stage.weights.shape[1] // 2)
+    return pairs <= _SMALL_PAIRS and len(network.gather.columns) <= _SMALL_FEATURES
 
 
 def least_contribution(stage: Stage, origin: Array, bits: int) -> float:

@@ -22,6 +22,11 @@ class Recipe:
         """Whether weights are rounded to 8 bits."""
         return self.lanes or self.planes == 1
 
+    @property
+    def has_short_sums(self) -> bool:
+        """Whether a small network tries 32-bit sums first."""
+        return self.bits == 16 and not (self.lanes or self.planes)
+
 
 INT16 = Recipe("int16", 16)
 INT32 = Recipe("int32", 32, trim=True)

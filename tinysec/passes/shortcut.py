@@ -1,0 +1,148 @@
+"""Give a model with one score its float shortcut, with a margin that holds for every row."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from tinysec.fixed import largest
+from tinysec.ir import Array, Graph
+from tinysec.ir.activations import Decide
+from tinysec.ir.dense import Dense
+from tinysec.ir.inputs import Gather, Quantize
+from tinysec.ir.shortcut import GROUP, UNROLLED, Shortcut, add_up, group_share
+from tinysec.passes.probes import Probes
+
+_OVERFLOW = 2.0**128
+_ROUNDING = 2.0**-24  # of a float32, as a share of the largest
+_EXPONENTS = 17  # few enough that no step, and no feature within them, leaves float32
+_ROWS = 192  # of each set of probes
+_HEADROOM = 1.2  # new rows reach further than so few probes
+_DRIFTING, _DRIFT = 0.03, 2  # and this share of them is taken to reach so much further still
+_OFFSET_SIZES = (4, 1, 0.25)  # in units of what the rest of a row reaches
+# Roughly, in cycles: for each feature, and for each row.
+_FLOAT_CYCLES, _INTEGER_CYCLES, _FALLBACK_CYCLES = (2, 13), (3.75, 20), (4.25, 45)
+
+
+def with_shortcut(graph: Graph, probes: Probes) -> Graph:
+    """Unchanged, unless the graph has one score and a shortcut is expected to save time."""
+    match graph.ops:
+        case (Gather() as gather, Quantize() as inputs, Dense() as dense, Decide() as decide):
+            if len(dense.bias) > 1 or gather.changes_numbers or not dense.weights.all():
+                return graph
+        case _:
+            return graph
+    data, mixed, _ = probes.ordinary.values()
+    rows = np.vstack([part[:: -(-len(part) // _ROWS)] for part in (data, mixed)])
+    with np.errstate(all="ignore"):
+        shortcut = _Score(inputs, dense).quickest(rows)
+    return Graph((gather, inputs, dense, replace(decide, shortcut=shortcut)))
+
+
+@dataclass(frozen=True)
+class _Score:
+    """Sizes are in units of the integer score at exponent 0."""
+
+    inputs: Quantize
+    dense: Dense
+
+    @property
+    def slopes(self) -> Array:
+        return np.asarray(np.ldexp(self.dense.weights[0].astype(np.float64), -self.inputs.step))
+
+    def quickest(self, rows: Array) -> Shortcut | None:
+        count, slopes = rows.shape[1], self.slopes
+        offsets = slopes * self.inputs.offset
+        centred = np.ascontiguousarray((rows * slopes - offsets).T)
+        scores = np.abs(centred.sum(axis=0) + self.dense.bias[0])
+        choices = [np.zeros(count, bool), np.ones(count, bool)]
+        if count <= UNROLLED:
+            usual = np.median(_peaks(centred, self.dense.bias[0]))
+            choices[1:] = [np.abs(offsets) > size * usual for size in _OFFSET_SIZES]
+        # 32-bit inputs are converted by plain C.
+        size = (count * (1 if self.inputs.bits == 16 else 3), 1)
+        least, fallback = np.dot([_INTEGER_CYCLES, _FALLBACK_CYCLES], size)
+        best = None
+        for subtracted in {choice.tobytes(): choice for choice in choices}.values():
+            cycles = np.dot(_FLOAT_CYCLES, (count, 1)) + subtracted.sum()
+            if cycles >= least:
+                continue
+            left = offsets * ~subtracted
+            peaks = _HEADROOM * _peaks(centred + left[:, None], self.dense.bias[0] - left.sum())
+            for exponent in range(_EXPONENTS):
+                ceiling = self.ceiling(subtracted, exponent)
+                is_close = scores <= self.margin(ceiling, exponent)
+                if cycles + is_close.mean() * fallback >= least:
+                    break  # the margin only grows
+                is_open = (is_close | (peaks >= ceiling)).mean()
+                is_open += _DRIFTING * (_DRIFT * peaks >= ceiling).mean()
+                expected = cycles + is_open * fallback
+                shortcut = self.shortcut(subtracted, exponent) if expected < least else None
+                if shortcut and (expected := expected + (shortcut.gain > 1).sum()) < least:
+                    least, best = expected, shortcut
+        return best
+
+    def ceiling(self, subtracted: Array, exponent: int) -> float:
+        """While all products are below this, every feature fits at that exponent, unclipped."""
+        inputs = self.inputs
+        offsets = np.ldexp(np.abs(inputs.offset.astype(np.float64)), -inputs.step)
+        room = largest(inputs.bits) * 2.0**exponent * (1 - 16 * _ROUNDING) - self._slip()
+        room -= offsets * ~subtracted * (1 + 16 * _ROUNDING)
+        return float((np.abs(self.dense.weights[0].astype(np.float64)) * room).min())
+
+    def _slip(self) -> Array:
+        """In steps, how far the offset that the addend takes off is from the documented one."""
+        inputs = self.inputs
+        if inputs.bits == 32:
+            return np.zeros(len(inputs.step))
+        taken = inputs.rounder.astype(np.float64) - inputs.addend
+        return np.asarray(np.ldexp(np.abs(taken - inputs.offset), -inputs.step))
+
+    def margin(self, ceiling: float, exponent: int) -> float:
+        """The most by which the integers and the floats can miss the exact score, together."""
+        bits, count = self.inputs.bits, len(self.inputs.step)
+        # 16 bits are rounded and 32 truncated, after a float subtraction. The bias is truncated.
+        steps = (0.5 if bits == 16 else 1) + 2.0**bits * _ROUNDING + self._slip()
+        integers = (np.abs(self.dense.weights[0].astype(np.float64)) @ steps + 1) * 2.0**exponent
+        # A feature has four roundings, and the total has one for each group and for the bias.
+        roundings = 4 * count + (count / GROUP + 3) / group_share(count)
+        return float(integers + roundings * _ROUNDING * ceiling)
+
+    def shortcut(self, subtracted: Array, exponent: int) -> Shortcut | None:
+        """With the ceiling scaled to where float32 overflows."""
+        ceiling, count = self.ceiling(subtracted, exponent), len(subtracted)
+        scale = _OVERFLOW / ceiling
+        weights = self.slopes * scale
+        too_large = np.abs(weights) >= _OVERFLOW * (1 - 2 * _ROUNDING)
+        if count > UNROLLED:
+            too_large[:] = too_large.any()
+        gain = np.where(too_large, 2.0 ** (np.frexp(np.abs(weights).max())[1] - 127), 1)
+        offset = np.where(subtracted, self.inputs.offset, np.float32(0))
+        bias = self.dense.bias[0] - self.slopes @ (self.inputs.offset - offset)
+        share = scale * group_share(count)
+        ends = np.array([bias * share, self.margin(ceiling, exponent) * share], np.float32)
+        # A normal weight has all its bits, and a denormal feature is worth less than a rounding.
+        normal = np.abs(weights / gain).min() >= 1 and gain.max() < 2.0**96
+        if not (normal and np.isfinite(ends).all()):
+            return None
+        margin = np.nextafter(ends[1], np.float32(np.inf))
+        gain, weights = np.array([gain, weights / gain], np.float32)
+        return Shortcut(offset, gain, weights, float(ends[0]), float(margin))
+
+
+def _peaks(terms: Array, bias: float) -> Array:
+    """For each column, the largest product or sum on the way to its total."""
+    count, rows = terms.shape
+    if count > GROUP:  # all groups side by side
+        groups = np.pad(terms, ((0, -count % GROUP), (0, 0))).reshape(-1, GROUP, rows)
+        ordered = list(groups.transpose(1, 0, 2))
+    else:
+        ordered = [np.full((1, rows), float(bias)), *terms[:, None]]
+    peaks = np.abs(terms).max(axis=0)
+
+    def add(left: Array, right: Array) -> Array:
+        total: Array = left + right
+        np.maximum(peaks, np.abs(total).max(axis=0), out=peaks)
+        return total
+
+    add_up(ordered, add)
+    return np.asarray(peaks)
