@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 LINE_BYTES = 32
+IN_FLASH = "TINYSEC_IN_FLASH"  # true where nothing is placed in DTCM, the row included
 
 
 def asm_text(lines: Iterable[str]) -> str:
@@ -11,8 +12,11 @@ def asm_text(lines: Iterable[str]) -> str:
 
 
 def prefetch_lines(base: str, offset: int, span: int, condition: str) -> list[str]:
-    """Asks for the one or two cache lines that come two lines after ``offset``, in one cycle."""
-    first, second = (f"pld [{base}, #{offset + 2 * LINE_BYTES + i}]" for i in (0, LINE_BYTES + 4))
+    """Asks for the one or two cache lines that come three lines after ``offset``, in one cycle.
+
+    Two lines would not do, since a stream seldom starts on a line's first byte.
+    """
+    first, second = (f"pld [{base}, #{offset + i * LINE_BYTES}]" for i in (3, 4))
     lines = [first, second if span > LINE_BYTES else "nop.w"]
     return [f"#if {condition}", *lines, "#endif"] if condition else []
 

@@ -13,12 +13,13 @@ import numpy as np
 
 from tinysec.ir import Array
 from tinysec.ir.dense import LANE_GROUP
-from tinysec.kernels.assembly import LINE_BYTES, add_constant, prefetch_lines
+from tinysec.kernels.assembly import IN_FLASH, LINE_BYTES, add_constant, prefetch_lines
 
 _WEIGHTS, _INPUTS = "r2", "r1"
 _WEIGHT_WORDS, _INPUT_WORDS = ("r0", "r3"), ("r12", "lr")
 _SPARE = "r11"  # free in blocks of fewer than four rows
 _LOOP_MULTIPLIES = 128  # in one turn of the loop
+_CACHED_PERIODS = 96
 # The first word is padding. It puts weights and inputs that load together in different banks.
 STREAM_START = 1
 
@@ -90,6 +91,7 @@ def block_assembly(shape: BlockShape) -> list[str]:
         lines += add_constant(_SPARE, _INPUTS, 8 * (turns * turn + 1))
         lines.append(f"str.w {_SPARE}, [sp, #8]")
     lines += [".balign 8", "1:", f"ldmia.w {_WEIGHTS}!, {{{sums}}}"]
+    lines += prefetch_lines(_WEIGHTS, 8 - LINE_BYTES, LINE_BYTES, shape.prefetch)  # for the biases
     lines += [_load_input(0), _load_weight(0), _load_weight(1), _load_input(1)]
     if turns:
         body = [line for period in range(turn) for line in _period(shape, period)]
@@ -131,9 +133,13 @@ def _period(shape: BlockShape, period: int) -> Iterator[str]:
         prepare.append(_load_input(1))
     period_bytes = 8 * shape.rows // shape.uses
     # Narrow weights leave time to fetch lines in pairs. Wide ones must keep both buffers busy.
-    span = LINE_BYTES * min(shape.uses, 2)
-    if period * period_bytes % span < period_bytes:
-        yield from prefetch_lines(_WEIGHTS, 0, span, shape.prefetch)
+    together = min(shape.uses, 2)
+    span = LINE_BYTES * together
+    if (past := period * period_bytes % span) < period_bytes:
+        yield from prefetch_lines(_WEIGHTS, -past, span, shape.prefetch)
+    # Outside DTCM, the weights of one block push many of a long row's inputs out of the cache.
+    if shape.prefetch and shape.periods > _CACHED_PERIODS and period % 4 == together:
+        yield from prefetch_lines(_INPUTS, -LINE_BYTES, LINE_BYTES, IN_FLASH)
     operation = "smlal" if shape.bits == 32 else "smlald"
     for i, (row, word) in enumerate(now):
         operands = f"{_WEIGHT_WORDS[i % 2]}, {_INPUT_WORDS[word % 2]}"

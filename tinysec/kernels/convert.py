@@ -12,7 +12,7 @@ from functools import cached_property
 import numpy as np
 
 from tinysec.ir import Array
-from tinysec.kernels.assembly import LINE_BYTES, add_constant, prefetch_lines
+from tinysec.kernels.assembly import IN_FLASH, LINE_BYTES, add_constant, prefetch_lines
 
 UNROLLED_FEATURES = 128
 _TURN_PAIRS = 32
@@ -117,8 +117,15 @@ class _Pipeline:
         for step in steps:
             at = self.record_bytes * (step - self.skipped)
             streams = self.multiplies or not (self.one_addend and self.one_step)
-            if streams and at % (2 * LINE_BYTES) < self.record_bytes and step < self.pairs:
-                lines += prefetch_lines("{table}", at, 2 * LINE_BYTES, self.prefetch)
+            if (
+                streams
+                and (past := at % (2 * LINE_BYTES)) < self.record_bytes
+                and step < self.pairs
+            ):
+                lines += prefetch_lines("{table}", at - past, 2 * LINE_BYTES, self.prefetch)
+            if self.prefetch and not self.indexed and step % 4 == 2 and step < self.pairs:
+                ahead = self._address(2 * step) - self.base
+                lines += prefetch_lines("{features}", min(ahead, _VLDR_REACH), LINE_BYTES, IN_FLASH)
             lines += self._step(step, aligned=len(lines) % 2 == 0)
         return lines
 

@@ -9,6 +9,7 @@ from tinysec.ir.activations import Clamp, Decide, Lookup, Narrow, Project, Raise
 from tinysec.ir.dense import SPAN_GROUP, SUM_LIMIT, CmsisDense, Dense, Distance
 from tinysec.ir.inputs import Gather, Quantize
 from tinysec.kernels.activations import activation_piece
+from tinysec.kernels.assembly import IN_FLASH
 from tinysec.kernels.cmsis_nn import cmsis_piece
 from tinysec.kernels.code import Code, Constant, Context
 from tinysec.kernels.dense import dense_piece
@@ -99,7 +100,7 @@ def chain_code(
 def _prefetch(constant_bytes: int, context: Context) -> str:
     if constant_bytes > context.fast_bytes:
         return "1"
-    return "TINYSEC_IN_FLASH" if constant_bytes > _CACHED_BYTES else ""
+    return IN_FLASH if constant_bytes > _CACHED_BYTES else ""
 
 
 def padded(count: int) -> int:

@@ -10,7 +10,7 @@ from tinysec.bundle import Layer
 from tinysec.ir import Array
 from tinysec.ir.activations import Decide
 from tinysec.ir.shortcut import GROUP, UNROLLED, Shortcut, add_up, group_share
-from tinysec.kernels.assembly import LINE_BYTES, asm_text, prefetch_lines
+from tinysec.kernels.assembly import IN_FLASH, LINE_BYTES, asm_text, prefetch_lines
 from tinysec.kernels.code import Code, Constant, Context
 from tinysec.kernels.straight import FLOAT_REGISTERS, Writer
 
@@ -48,10 +48,13 @@ def shortcut_code(columns: Array, decide: Decide, context: Context, prefetch: st
 
 
 def _prefetching(lines: list[str], condition: str) -> Iterator[str]:
+    conditions = {_TABLE: condition, _FEATURES: condition and IN_FLASH}
     for line in lines:
-        load = re.search(rf"{re.escape(_TABLE)}, #(\d+)]", line)
-        if load and int(load[1]) % (2 * LINE_BYTES) == 0:
-            yield from prefetch_lines(_TABLE, int(load[1]), 2 * LINE_BYTES, condition)
+        load = re.search(r"\[(%\[\w+]), #(\d+)]", line)
+        if load and int(load[2]) % LINE_BYTES == 0:
+            yield from prefetch_lines(
+                load[1], int(load[2]), LINE_BYTES, conditions.get(load[1], "")
+            )
         yield line
 
 
