@@ -23,7 +23,7 @@ from tinysec.kernels.straight import FLOAT_REGISTERS, Writer
 
 _SUMS, _ROW, _TABLE = "r0", "r1", "r2"
 _UNSAVED = ["r3", "r12"]
-_SAVED = [*(f"r{i}" for i in range(4, 12)), "lr"]
+_SAVED = [f"r{i}" for i in range(4, 12)]
 _BLOCK_ROWS = 6
 _COPIED_PAIRS = 256  # of weights; beyond this, a second copy that converts saves too little
 
@@ -117,8 +117,9 @@ class _Network(Writer):
                 row += 1
         if isinstance(self.rule, Argmax):
             self.block.add("alu", "mov {0}, {1}", (_TABLE,), "l", self.winner)
-        saved = ", ".join([_ROW] * bool(self.features.at) + self.saved)
-        stack = self.stack + (self.stack + 4 * (saved.count(",") + 1)) % 8 * bool(self.stack)
+        # The scheduler takes the stack to be aligned to 8 bytes, so registers are saved in pairs.
+        saved = ", ".join([_SUMS, _ROW] * bool(self.features.at) + self.saved)
+        stack = self.stack + self.stack % 8
         return [
             f"push {{{saved}}}",
             *[f"subw sp, sp, #{stack}"] * bool(stack),

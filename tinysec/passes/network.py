@@ -67,7 +67,8 @@ class _Search:
     def __init__(self, model: Model, rows: Array | None, request: Request, network: Network):
         self.model, self.rows, self.request, self.network = model, rows, request, network
         # A quick path adds to the flash and to the worst case, which are what budgets limit.
-        self.quick = not any(request.options.budgets)
+        # A stream that fills the integer input itself has no use for one.
+        self.quick = not any(request.options.budgets) and request.grid is None
         with np.errstate(all="ignore"):
             self.probes: Probes = make_probes(network, rows)
             self.ranges: list[Range] = measure(

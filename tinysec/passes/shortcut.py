@@ -50,6 +50,7 @@ class _Score:
         return np.asarray(np.ldexp(self.dense.weights[0].astype(np.float64), -self.inputs.step))
 
     def quickest(self, rows: Array) -> Shortcut | None:
+        """Of each choice of offsets to subtract and of exponent to allow; None if none pays."""
         count, slopes = rows.shape[1], self.slopes
         offsets = slopes * self.inputs.offset
         centred = np.ascontiguousarray((rows * slopes - offsets).T)
@@ -69,7 +70,8 @@ class _Score:
             left = offsets * ~subtracted
             peaks = _HEADROOM * _peaks(centred + left[:, None], self.dense.bias[0] - left.sum())
             for exponent in range(_EXPONENTS):
-                ceiling = self.ceiling(subtracted, exponent)
+                if (ceiling := self.ceiling(subtracted, exponent)) <= 0:
+                    continue  # an offset alone is out of range
                 is_close = scores <= self.margin(ceiling, exponent)
                 if cycles + is_close.mean() * fallback >= least:
                     break  # the margin only grows
