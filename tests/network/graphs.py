@@ -30,6 +30,8 @@ def random_layer(kind, rows, columns, rng):
     weights = weights.astype(f"int{bits}")
     if kind == "short":  # so large that some of the awkward rows overflow 32 bits
         return Dense(weights, bias, bits, bits, short=True)
+    if kind == "one pass":
+        return Dense(weights, bias, bits, bits, one_pass=True)
     if kind.startswith("sparse"):
         weights *= np.arange(columns) // 21 % 7 == np.arange(rows)[:, None] % 8
     if kind != "lanes" or columns < LANE_GROUP:

@@ -23,6 +23,8 @@ CASES = {
     "short, deep": ("short", range(5), (13, 3, 8, 2, 7), (), Argmax(baseline=True)),
     "short, votes": ("short", range(6), (3,), (), Vote(3)),
     "short, two steps": ("short", range(3, 40), (15, 1), (), Argmax(baseline=True)),
+    "one pass": ("one pass", range(256), (5,)),
+    "one pass, with a tail": ("one pass", range(403), (6,)),
     "lanes": ("lanes", range(130), (8, 333, 130, 17, 600, 6, 12, 3), ("step", "offset")),
     "int32": ("int32", range(1, 72), (5, 141, 6, 1, 333, 3)),
     "sparse": ("sparse", range(150), (250, 700, 9)),

@@ -110,3 +110,15 @@ def test_a_budget_leaves_them_out():
     model = import_model(LogisticRegression().fit(x, y))
     *_, dense, decide = compile_model(model, x, Options(max_flash=2**16)).program.graph.ops
     assert not dense.short and decide.shortcut is None
+
+
+@pytest.mark.parametrize(("common_mode", "one_pass"), [(0, True), (100, False)])
+def test_one_pass_is_for_sums_that_fit(common_mode, one_pass):
+    x, y = table(256, (0, 0), 0, classes=6)
+    model = LogisticRegression(max_iter=5).fit(x, y)
+    model.coef_[1] = common_mode or model.coef_[1]
+    x += common_mode * x[:, :1]
+    assert (
+        tinysec.compile(model, data=x, recipe="int16").bundle.program.graph.ops[2].one_pass
+        is one_pass
+    )

@@ -12,6 +12,7 @@ SUM_LIMIT = 2**61  # no sum may reach this, so that two of them can be added or 
 LANE_GROUP = 8  # narrow weights cover whole groups of this many columns; the rest have 16 bits
 SPAN_GROUP = 8
 RESIDUAL_SHIFT = 8
+ONE_PASS_ROWS, ONE_PASS_TURN = (5, 6), 128
 
 
 def lane_weights(target: Array, weight_bits: int) -> Array:
@@ -60,6 +61,7 @@ class Dense(Op):
     weight_bits: int
     residual: Array | None = None  # 4-bit lanes that correct the 8-bit ones, on fine rows
     short: bool = False  # on ordinary rows the sums are expected to fit 32 bits
+    one_pass: bool = False  # the same, over each ONE_PASS_TURN columns
 
     def evaluate(self, x: Block) -> Block:
         sums = dot(x.values, self.weights) + shift_right(self.bias, x.exponent[:, None])

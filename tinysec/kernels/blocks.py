@@ -131,18 +131,26 @@ def _period(shape: BlockShape, period: int) -> Iterator[str]:
     else:
         prepare.insert(-2, _load_input(0))
         prepare.append(_load_input(1))
-    period_bytes = 8 * shape.rows // shape.uses
-    # Narrow weights leave time to fetch lines in pairs. Wide ones must keep both buffers busy.
-    together = min(shape.uses, 2)
-    span = LINE_BYTES * together
-    if (past := period * period_bytes % span) < period_bytes:
-        yield from prefetch_lines(_WEIGHTS, -past, span, shape.prefetch)
-    # Outside DTCM, the weights of one block push many of a long row's inputs out of the cache.
-    if shape.prefetch and shape.periods > _CACHED_PERIODS and period % 4 == together:
-        yield from prefetch_lines(_INPUTS, -LINE_BYTES, LINE_BYTES, IN_FLASH)
+    yield from weight_prefetch(shape, period, _WEIGHTS)
+    yield from input_prefetch(shape, period)
     operation = "smlal" if shape.bits == 32 else "smlald"
     for i, (row, word) in enumerate(now):
         operands = f"{_WEIGHT_WORDS[i % 2]}, {_INPUT_WORDS[word % 2]}"
         yield f"{operation} r{4 + 2 * row}, r{5 + 2 * row}, {operands}"
         yield prepare[i]
     yield from prepare[len(now) :]
+
+
+def weight_prefetch(shape: BlockShape, period: int, stream: str) -> list[str]:
+    period_bytes = 8 * shape.rows // shape.uses
+    # Narrow weights leave time to fetch lines in pairs. Wide ones must keep both buffers busy.
+    span = LINE_BYTES * min(shape.uses, 2)
+    past = period * period_bytes % span
+    return prefetch_lines(stream, -past, span, shape.prefetch) * (past < period_bytes)
+
+
+def input_prefetch(shape: BlockShape, period: int) -> list[str]:
+    """Outside DTCM, the weights of one block push many of a long row's inputs out of the cache."""
+    is_due = period % 4 == min(shape.uses, 2)  # between the weights' requests
+    wanted = bool(shape.prefetch) and shape.periods > _CACHED_PERIODS and is_due
+    return prefetch_lines(_INPUTS, -LINE_BYTES, LINE_BYTES, IN_FLASH) * wanted

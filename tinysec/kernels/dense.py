@@ -11,10 +11,12 @@ from tinysec.ir.dense import RESIDUAL_SHIFT, SPAN_GROUP, Dense, occupied
 from tinysec.kernels.assembly import asm_statements
 from tinysec.kernels.blocks import STREAM_START, BlockShape, block_assembly
 from tinysec.kernels.code import CHUNK_BYTES, Code, Constant
+from tinysec.kernels.one_pass import one_pass_assembly
 from tinysec.kernels.site import Piece, Site
 
 _REFINED_SHARE = 0.05  # of rows, roughly
 _GLUE_BYTES = 256
+_HELPERS = ("refine", "scale_bias", "halves")
 
 
 class _Chunk(NamedTuple):
@@ -30,8 +32,10 @@ def dense_piece(op: Dense, site: Site) -> Piece:
     rows, columns = op.weights.shape
     if op.is_sparse:
         return _spans(op, site)
-    shape = BlockShape(4, columns, op.bits, op.weight_bits, site.prefetch)
+    shape = BlockShape(3 if op.one_pass else 4, columns, op.bits, op.weight_bits, site.prefetch)
     code, chunks = _blocks(op.weights, op.bias, shape, site, site.symbol, site.heat)
+    if op.one_pass:
+        code += _one_pass(op, chunks, site)
     fine: list[_Chunk] = []
     if op.residual is not None:
         shape = replace(shape, rows=2, columns=op.residual.shape[1], weight_bits=4)
@@ -45,11 +49,27 @@ def dense_piece(op: Dense, site: Site) -> Piece:
     return Piece(
         code + Code(source=source, code_bytes=_GLUE_BYTES + 32 * len(chunks + fine)),
         description=f"{columns} x {rows}, int{op.weight_bits}{'+4' if fine else ''} weights",
-        functions=(*kernels, f"{site.symbol}_refine", f"{site.symbol}_scale_bias"),
+        functions=(*kernels, *(f"{site.symbol}_{part}" for part in _HELPERS)),
         macs=op.weights.size,
         sums=chunks[-1].end,
         spare_sums=fine[-1].end if fine else 0,
     )
+
+
+def _one_pass(op: Dense, chunks: list[_Chunk], site: Site) -> Code:
+    blocks = [
+        (chunk, number * chunk.stride + STREAM_START + 2 * chunk.shape.rows)  # past the biases
+        for chunk in chunks
+        for number in range((chunk.end - chunk.first) // chunk.shape.rows)
+    ]
+    lines = one_pass_assembly([chunk.shape for chunk, _ in blocks])
+    source = site.render(
+        "one_pass",
+        assembly=asm_statements(lines),
+        streams=[f"{chunk.symbol} + {word}" for chunk, word in blocks],
+        bias=op.bias.tolist(),
+    )
+    return Code(source=source, code_bytes=4 * len(lines) + _GLUE_BYTES)
 
 
 def _block_sizes(rows: int, shape: BlockShape) -> list[int]:

@@ -15,6 +15,7 @@ from tinysec.ir.program import Gaussian, Program
 from tinysec.passes.fold import Linear, Network, fold
 from tinysec.passes.gate import shortfall
 from tinysec.passes.judge import Judge, Trial
+from tinysec.passes.one_pass import with_one_pass
 from tinysec.passes.probes import DATA, Probes, make_probes
 from tinysec.passes.quantize import Quantized, lane_stages, quantize
 from tinysec.passes.ranges import Range, input_format, is_small, measure
@@ -36,7 +37,11 @@ def lower_network(model: Model, rows: Array | None, request: Request) -> Program
     search = _Search(model, rows, request, fold(model.graph, model.n_features, relative))
     trial = search.choose()
     graph = search.graph(trial)
-    program = search.program(trial, with_shortcut(graph, search.probes) if search.quick else graph)
+    if search.quick:
+        graph = with_one_pass(graph, search.probes)
+    if search.wants_shortcut:
+        graph = with_shortcut(graph, search.probes)
+    program = search.program(trial, graph)
     return program if link is None else search.with_probabilities(program, trial, link)
 
 
@@ -67,8 +72,11 @@ class _Search:
     def __init__(self, model: Model, rows: Array | None, request: Request, network: Network):
         self.model, self.rows, self.request, self.network = model, rows, request, network
         # A quick path adds to the flash and to the worst case, which are what budgets limit.
-        # A stream that fills the integer input itself has no use for one.
-        self.quick = not any(request.options.budgets) and request.grid is None
+        self.quick = not any(request.options.budgets)
+        first, *others = network.stages
+        one_score = not others and isinstance(first, Linear) and len(first.bias) == 1
+        # With a grid, a stream fills the integer input itself.
+        self.wants_shortcut = self.quick and one_score and request.grid is None
         with np.errstate(all="ignore"):
             self.probes: Probes = make_probes(network, rows)
             self.ranges: list[Range] = measure(
@@ -99,8 +107,7 @@ class _Search:
         """Of the recipes that fit the board. Without data there is no proof, so the widest."""
         options = self.request.options
         recipes = [r for r in candidates(options) if self.lanes or not r.lanes or options.recipe]
-        first, *others = self.network.stages
-        if self.quick and not others and isinstance(first, Linear) and len(first.bias) == 1:
+        if self.wants_shortcut:
             # A shared step leaves some weights tiny, which widens the shortcut's margin.
             recipes = [r for r in recipes if not r.shared]
         if not self.probes.measured:

@@ -27,6 +27,11 @@ class Probes:
     far: Array
     measured: bool  # whether the ranges come from the user's rows
 
+    def sample(self, count: int) -> Array:
+        """Up to so many rows of the data, and as many mixtures."""
+        data, mixed, _ = self.ordinary.values()
+        return np.vstack([rows[:: -(-len(rows) // count)] for rows in (data, mixed)])
+
 
 def make_probes(network: Network, rows: Array | None) -> Probes:
     rng = np.random.default_rng(0)

@@ -31,10 +31,8 @@ def with_shortcut(graph: Graph, probes: Probes) -> Graph:
                 return graph
         case _:
             return graph
-    data, mixed, _ = probes.ordinary.values()
-    rows = np.vstack([part[:: -(-len(part) // _ROWS)] for part in (data, mixed)])
     with np.errstate(all="ignore"):
-        shortcut = _Score(inputs, dense).quickest(rows)
+        shortcut = _Score(inputs, dense).quickest(probes.sample(_ROWS))
     return Graph((gather, inputs, dense, replace(decide, shortcut=shortcut)))
 
 
