@@ -83,7 +83,12 @@ def _nearly_all_features():
     return ExtraTreesClassifier(30, random_state=0).fit(x, y), x
 
 
-# name: (builder, options, what its plan must say)
+def _uneven():
+    x, y = clouds(300, 4, 400, 0.25)
+    return RandomForestClassifier(150, random_state=0).fit(x, y), x
+
+
+# name: (builder, options, what its plan or its votes must say)
 FORMS = {
     "lone tree": (_lone_tree, {}, {"as_code": True, "lanes": 1}),
     "trees as code": (_rare_class, {}, {"as_code": True, "lanes": 9}),
@@ -97,12 +102,21 @@ FORMS = {
     "heaps": (lambda: _forest(61, 4, 9, 13), {}, {"tail": 0, "top": 4}),
     "one group": (lambda: _forest(3, None, 6, 3, 2500, 0.4), {}, {"lanes": 3, "as_code": False}),
     "linked": (lambda: _forest(22, None, 8, 2, 600, 0.4), {}, {"linked": True, "as_code": False}),
-    "linked, listed": (
+    "majority": (lambda: _forest(30, 7, 40, 3, 600, 0.4), {}, {"by_majority": True, "top": 7}),
+    "listed": (lambda: _forest(15, 20, 400, 35, 700), {"recipe": "compact"}, {"form": "listed"}),
+    "sifted": (
+        lambda: _forest(40, 10, 30, 24, 500, 0.5),
+        {},
+        {"form": "sifted", "in_bytes": False},
+    ),
+    "sifted bytes": (
         lambda: _forest(15, 20, 400, 35, 700),
         {},
-        {"linked": True, "form": "listed"},
+        {"form": "sifted", "in_bytes": True},
     ),
-    "queued": (lambda: _forest(40, 10, 30, 24, 500, 0.5), {}, {"form": "queued"}),
+    "queued": (lambda: _forest(70, 3, 20, 21, 400), {}, {"form": "queued", "in_bytes": False}),
+    "queued bytes": (lambda: _forest(14, 4, 20, 38, 400), {}, {"form": "queued", "in_bytes": True}),
+    "relay": (_uneven, {"dtcm": 24576}, {"relay": True, "form": "rows"}),
     "narrow": (_counts, {}, {"linked": False, "narrow": True}),
     "packed, in place": (_nearly_all_features, {"dtcm": 8192}, {"linked": False, "narrow": False}),
     "compact": (lambda: _forest(14, 6, 40, 5), {"recipe": "compact"}, {"unrolled": 0}),

@@ -13,7 +13,7 @@ from tinysec.bench import run_bench
 from tinysec.bench.harness import QemuProgram
 from tinysec.image.layout import lay_out
 from tinysec.image.model import compile_bundle, heat_of, pack_rows
-from tinysec.kernels.forest import trees
+from tinysec.kernels.forest import trees, votes
 from tinysec.options import Options
 from tinysec.targets import load_board
 
@@ -26,8 +26,8 @@ def built(form):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(trees, "plan_walk", lambda *a: plans.append(plan_walk(*a)) or plans[-1])
         bundle = compiled(model, **options)
-    form_of_votes = trees.pack_votes(plans[0]).form
-    assert {key: getattr(plans[0], key, form_of_votes) for key in wanted} == wanted
+    plan, packed = plans[0], trees.pack_votes(plans[0])
+    assert {key: getattr(plan if hasattr(plan, key) else packed, key) for key in wanted} == wanted
     return model, bundle, awkward_rows(bundle, x)
 
 
@@ -55,15 +55,26 @@ def test_tuned_walk(form, emulator):
     assert_right_on_emulator(*built(form))
 
 
-@pytest.mark.parametrize("form", ["straight", "queued", "packed, in place"])
-def test_ordinary_rows_need_no_exact_walk(form, emulator):
+@pytest.mark.parametrize("form", ["queued", "queued bytes"])
+def test_sums_that_saturate_still_give_the_winner(form, emulator, monkeypatch):
+    monkeypatch.setattr(votes, "_LEADER", 0.01)
+    monkeypatch.setattr(votes, "_FINEST_UNIT", 255)
+    model, _, rows = built(form)
+    assert_right_on_emulator(model, compiled(model), rows)
+
+
+@pytest.mark.parametrize("form", ["straight", "sifted", "queued", "relay", "packed, in place"])
+def test_ordinary_rows_need_no_exact_walk_and_every_loop_is_bounded(form, emulator):
     """Right answers alone would not show it if the tuned walk always gave up."""
     _, bundle, rows = built(form)
-    cycles = {layer.name: layer.cycles for layer in run_bench(bundle, rows[:100]).layers}
+    result = run_bench(bundle, rows[:100])
+    cycles = {layer.name: layer.cycles for layer in result.layers}
     assert cycles.get("exact walk", 0) < cycles["trees"] / 2
+    assert result.speed.cycles_cold.max <= result.cycles_worst_case
+    assert result.loops_bounded_by_runs == []
 
 
-@pytest.mark.parametrize("form", ["linked", "trees as code"])
+@pytest.mark.parametrize("form", ["linked", "relay", "trees as code"])
 def test_tuned_walk_needs_no_optimiser_and_no_frame_register(form, emulator):
     model, bundle, rows = built(form)
     project = bundle.sources["CMakeLists.txt"]
@@ -72,7 +83,7 @@ def test_tuned_walk_needs_no_optimiser_and_no_frame_register(form, emulator):
     assert_right_on_emulator(model, replace(bundle, sources=sources), rows)
 
 
-@pytest.mark.parametrize("form", ["lone tree", "queued", "linked, listed"])
+@pytest.mark.parametrize("form", ["lone tree", "queued", "sifted bytes", "listed", "relay"])
 @pytest.mark.parametrize(
     "compiler",
     [

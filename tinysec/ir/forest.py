@@ -4,13 +4,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import sparse
 
 from tinysec.ir.graph import Answers, Array, Op
 
 TIE = 1e-9  # mean shares closer than this differ by rounding noise alone
 NO_CHILD = -1
-_WALKS_AT_ONCE = 1 << 16
+_WALKS_AT_ONCE, _SHARES_AT_ONCE = 1 << 14, 1 << 20
 
 
 def sum_leaves(
@@ -27,7 +26,7 @@ def sum_leaves(
     """
     trees = len(roots)
     sums = np.zeros((len(x), shares.shape[1]), shares.dtype)
-    batch = max(1, _WALKS_AT_ONCE // trees)
+    batch = max(1, min(_WALKS_AT_ONCE, _SHARES_AT_ONCE // shares.shape[1]) // trees)
     for start in range(0, len(x), batch):
         rows = x[start : start + batch]
         nodes = np.tile(roots, len(rows))
@@ -35,8 +34,7 @@ def sum_leaves(
         while len(walking):
             nodes[walking] = below = descend(rows, walking // trees, nodes[walking])
             walking = walking[leaf[below] < 0]
-        reached = (np.tile(weights, len(rows)), leaf[nodes], np.arange(len(rows) + 1) * trees)
-        sums[start : start + batch] = sparse.csr_array(reached, (len(rows), len(shares))) @ shares
+        sums[start : start + batch] = weights @ shares[leaf[nodes]].reshape(len(rows), trees, -1)
     return sums
 
 
@@ -101,6 +99,8 @@ class Forest(Op):
         self, trees: Array | None = None, max_depth: int | None = None, min_samples: float = 0
     ) -> "Forest":
         """Keep ``trees``; make a leaf of each split at ``max_depth`` or under ``min_samples``."""
+        from scipy import sparse  # which an export has no time to import
+
         trees = np.arange(len(self.roots)) if trees is None else np.unique(trees)
         stops = (self.left == NO_CHILD) | (self.samples < min_samples)
         by_depth = list(levels(self.roots[trees], self.left, self.right))

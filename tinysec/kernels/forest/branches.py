@@ -6,10 +6,12 @@ import numpy as np
 
 from tinysec.ir import Array
 from tinysec.ir.forest_keys import SIGN, KeyedForest
+from tinysec.kernels.forest.instructions import constant, load_at
 from tinysec.kernels.forest.plan import MISPREDICT_CYCLES, SPLIT_CYCLES, Plan
-from tinysec.kernels.forest.schedule import Assembler, constant, load_at
+from tinysec.kernels.forest.schedule import Assembler
 from tinysec.kernels.forest.tables import stored_keys
 from tinysec.kernels.forest.tally import Tally
+from tinysec.kernels.forest.verdict import Verdict
 from tinysec.kernels.forest.votes import Votes
 
 _UNDECIDED = -1
@@ -27,14 +29,15 @@ def walk_as_code(
     plan: Plan, votes: Votes, classes: Array, places: Array, floats: bool
 ) -> list[str]:
     """With the registers of the walk in lanes. ``classes`` are each leaf's own answer."""
-    asm = Assembler(votes="r3")
+    asm = Assembler(has_slack=True, votes="r3")
     tally, roots = Tally(plan, votes, asm), plan.groups[0].tolist()
+    verdict = Verdict(tally)
 
     def walk(branches: _Branches, root: int, target: str) -> None:
         asm.reserve(target, "$value", "$threshold")
         likeliest, others = branches.tree(root, target)
         asm.add(*likeliest)
-        tally.out_of_line += map(asm.resolve, others)
+        asm.add_aside(*others)
 
     if len(roots) == 1:
         asm.homes = {"$x": "r1", "$class": "r2"}
@@ -49,23 +52,22 @@ def walk_as_code(
             walk(branches, root, "$vote")
             asm.add("add $counts, $counts, $vote")
             asm.add(*["ands $vote, $counts, #0x80808080", "bne 7f"] * (walked * unit >= 0x80))
-        tally.out_of_line += map(asm.resolve, ["7:", "clz r2, $vote", "lsr r2, r2, #3", "b 8f"])
-        tally.decide(_BYTES_TO_HALVES)
+        asm.add_aside("7:", "clz r2, $vote", "lsr r2, r2, #3", "b 8f")
+        verdict.decide(_BYTES_TO_HALVES)
     else:
         branches, looks = (
             _Branches(plan.forest, votes.codes, places, floats),
-            tally.straight_looks(),
+            verdict.straight_looks(),
         )
-        keep = [*tally.sums, *["$votes"] * (not tally.listed)]
-        block = tally.start_straight()
+        block = list(tally.start())
         for lane, root in enumerate(roots):
             if lane in looks:
-                tally.decide_or_go_on(block, len(roots) - lane, [])
-            asm.schedule([] if lane in looks else block, keep)
+                verdict.decide_or_go_on(block, len(roots) - lane, [])
+            asm.schedule([] if lane in looks else block, tally.held)
             walk(branches, root, f"$code{lane}")
-            block = tally.add_straight([], [lane])
-        tally.decide(block)
-    return tally.frame.around(asm, tally.out_of_line)
+            block = tally.add([], [lane], ())
+        verdict.decide(block)
+    return tally.frame.around(asm)
 
 
 def counts_in_bytes(plan: Plan, votes: Votes) -> bool:

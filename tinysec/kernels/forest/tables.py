@@ -7,6 +7,8 @@ A group's *block* holds its top levels as one heap with a root for each lane: th
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -28,8 +30,14 @@ class Tables:
     tails: list[Segment]
     widths: Mapping[str, int]  # bytes in an element, by array
     top: Mapping[str, int]  # places, from the block
-    header: Mapping[str, int]  # the word of the block that holds a place, from the group's tail
+    strides: Mapping[str, int]  # of the block's arrays
+    header: Mapping[str, int]  # the words that start a block
     first_block: Mapping[str, Array]
+    nan_by_shape: bool  # whether a packed tail keeps the way of NaN for each shape, or each node
+
+    @property
+    def block_bytes(self) -> int:
+        return self.tops[0].words.nbytes // len(self.tops[0].starts)
 
 
 def stored_keys(keys: Array) -> Array:
@@ -45,10 +53,15 @@ def pack_tables(plan: Plan, codes: Array, features: Mapping[str, Array], fast_by
     tails: list[Segment] = []
     headers: list[Mapping[str, int]] = [{}] * len(heap)
     widths: Mapping[str, int] = {}
+    nan_by_shape = False
     if plan.tail:
         top_bytes = exits.size * (2 + sum(values.itemsize for values in fields.values()))
         pack = linked_tail if plan.linked else packed_tail
-        tails, headers, exits, widths = pack(plan, fields, exits, codes, fast_bytes - top_bytes)
+        below = pack(plan, fields, exits, codes, fast_bytes - top_bytes)
+        tails, headers, exits, widths, nan_by_shape = below
+        if plan.relay and len(tails) > 1:  # a group's run is the groups to the end of its segment
+            runs = [left for tail in tails for left in range(len(tail.starts), 0, -1)]
+            headers = [{**header, "run": run} for header, run in zip(headers, runs, strict=True)]
     else:
         exits = codes[plan.forest.leaf[exits]]
     blocks = [
@@ -56,17 +69,18 @@ def pack_tables(plan: Plan, codes: Array, features: Mapping[str, Array], fast_by
         for nodes, below in zip(heap, exits, strict=True)
     ]
     at_once = max(_TOPS_BYTES // sum(values.nbytes for values in blocks[0].values()), 1)
-    tops = [
-        _tops(plan, headers[first : first + at_once], blocks[first : first + at_once])
-        for first in range(0, len(blocks), at_once)
-    ]
+    # A relay steps from block to block within a batch.
+    counts = [len(tail.starts) for tail in tails] if plan.relay else [at_once] * len(blocks)
+    cuts = np.unique(np.cumsum([0, *counts]).clip(max=len(blocks))).tolist()
+    tops = [_tops(plan, headers[first:end], blocks[first:end]) for first, end in pairwise(cuts)]
     return Tables(
-        [segment for segment, _ in tops],
+        [segment for segment, *_ in tops],
         tails,
         {name: values.itemsize for name, values in blocks[0].items()} | dict(widths),
-        tops[0][1],
+        *tops[0][1:],
         {name: word for word, name in enumerate(headers[0])},
         blocks[0],
+        nan_by_shape,
     )
 
 
@@ -96,13 +110,36 @@ def _heap(plan: Plan) -> tuple[Array, Array]:
 
 def _tops(
     plan: Plan, headers: list[Mapping[str, int]], blocks: list[dict[str, Array]]
-) -> tuple[Segment, dict[str, int]]:
-    """Also gives the places of a block's arrays."""
+) -> tuple[Segment, dict[str, int], dict[str, int]]:
+    """Also gives the places and the strides of a block's arrays."""
     packer, starts, places = Packer(), [], {}
+    strides = {name: values.itemsize for name, values in blocks[0].items()}
+    record = _record(blocks[0])
+    fields = dict(record.fields or {}) if plan.in_records else {}
     for header, block in zip(headers, blocks, strict=True):
         start = packer.align(4)
         packer.add(np.array(list(header.values()), np.int32))
+        # Exits outnumber the nodes by one a lane, so they start that many records earlier.
+        spare = plan.lanes * ("exit" in fields)
+        firsts = {name: plan.lanes << plan.top * (name == "exit") for name in block}
+        if fields:
+            records = np.zeros(spare + len(block["threshold"]), record)
+            for name, (_, within, *_) in fields.items():
+                skipped = len(records) - len(block[name])
+                records[name][skipped:] = block[name]
+                places[name] = 4 * len(header) + within + 8 * (skipped - firsts[name])
+            packer.add(records.view("<u4"))
         for name, values in block.items():
-            places[name] = packer.add(values, plan.lanes << plan.top * (name == "exit")) - start
+            if name not in fields:
+                places[name] = packer.add(values, firsts[name]) - start
         starts.append(start // 4)
-    return Segment(packer.words(), starts), places
+    return Segment(packer.words(), starts), places, strides | dict.fromkeys(fields, 8)
+
+
+def _record(block: Mapping[str, Array]) -> np.dtype[Any]:
+    """Two words, which lie in different banks."""
+    narrow = [n for n in ("slot", "column", "exit") if n in block and block[n].itemsize < 4]
+    names = ["threshold", *narrow[:2]]
+    formats = [block[name].dtype.newbyteorder("<") for name in names]
+    offsets = [0, 4, 6][: len(names)]
+    return np.dtype({"names": names, "formats": formats, "offsets": offsets, "itemsize": 8})

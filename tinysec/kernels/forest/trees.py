@@ -10,11 +10,13 @@ from tinysec.ir import Array
 from tinysec.ir.forest_keys import WHOLE_SHARE, KeyedForest, KeyedPlurality
 from tinysec.kernels.code import Code, Constant, Context, Field, c_comment
 from tinysec.kernels.forest.branches import counts_in_bytes, walk_as_code
-from tinysec.kernels.forest.lanes import MOST_CONVERTED, Walk
+from tinysec.kernels.forest.lanes import MOST_CONVERTED, conversion_alone, walk_in_lanes
 from tinysec.kernels.forest.packer import narrowest
-from tinysec.kernels.forest.plan import Plan, plan_walk, uses_nearly_all
+from tinysec.kernels.forest.plan import Plan, uses_nearly_all
+from tinysec.kernels.forest.planner import plan_walk
+from tinysec.kernels.forest.steps import Steps
 from tinysec.kernels.forest.tables import NAN_KEYS, Tables, pack_tables
-from tinysec.kernels.forest.tails import LINKED_PLACES
+from tinysec.kernels.forest.tails import LINKED_PLACES, PACKED_HEADER
 from tinysec.kernels.forest.tally import MOST_CLASSES
 from tinysec.kernels.forest.votes import Votes, pack_votes
 
@@ -66,10 +68,11 @@ def trees_code(
         if plan.as_code and is_tuned:
             classes = decision.evaluate(plan.forest.shares).index
             return walk_as_code(plan, votes, classes, features[feature], floats)
-        walk = Walk(plan, tables, votes, floats and not in_advance, feature)
         if floats and hands_over:
-            return walk.conversion_alone(columns)
-        return walk.lines(columns if floats and in_advance else None) if is_tuned else []
+            return conversion_alone(columns)
+        steps = Steps(plan, tables, floats and not in_advance, feature)
+        converted = columns if floats and in_advance else None
+        return walk_in_lanes(steps, votes, converted) if is_tuned else []
 
     key_walk, float_walk = tuned(False) if public else [], tuned(True)
     constants = (*_segments(name, plan, tables), *vote_tables)
@@ -120,7 +123,7 @@ def _operands(name: str, plan: Plan, tables: Tables, votes: Votes) -> tuple[str 
     """What the tuned walk takes in r2 and r3."""
     if _is_lone_tree(plan) or counts_in_bytes(plan, votes):
         return None, None
-    groups = f"{name}_groups" if len(plan.groups) > 1 or plan.tail else f"{name}_tops0"
+    groups = f"{name}_tops0" if plan.is_straight else f"{name}_groups"
     groups = "" if plan.as_code else groups
     if votes.form != "listed":
         return groups, f"{name}_rows"
@@ -179,7 +182,8 @@ def _exact_walk_values(
         "tops": [(i, word) for i, part in enumerate(tables.tops) for word in part.starts],
         "tails": [(i, word) for i, part in enumerate(tables.tails) for word in part.starts],
         "linked": LINKED_PLACES,
-        "header": {array: f"(int32_t)block[{word}]" for array, word in tables.header.items()},
+        "header": {array: f"(int32_t)tail[{word}]" for array, word in PACKED_HEADER.items()}
+        | {array: f"(int32_t)block[{word}]" for array, word in tables.header.items()},
         "tail_steps": plan.lanes * int((plan.depths - plan.top).clip(min=1).sum()),
         "entries_place": _entries_place(votes),
         "nan_keys": NAN_KEYS,
