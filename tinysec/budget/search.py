@@ -10,7 +10,7 @@ import numpy as np
 
 from tinysec.bench.run import require_tools
 from tinysec.budget import account, jobs
-from tinysec.budget.cost import confirm, measure
+from tinysec.budget.cost import Cost, confirm, measure
 from tinysec.budget.distil import distilling_means
 from tinysec.budget.lesson import Lesson, Means
 from tinysec.budget.pruning import pruning_means
@@ -47,7 +47,7 @@ def fit_budget(model: Model, rows: Rows | None, options: Options, estimator: Any
     with working("Measuring the model as it is"):
         cost = None if plain is None else jobs.quietly(partial(measure, plain, options))
     if plain and cost and cost.load(options) <= 1:
-        return account.left_alone(plain, cost)
+        return account.left_alone(*_quickest(model, rows, options, plain, cost))
     if model.kind != "classifier" or rows is None:
         remedy = "Give typical rows with --data, best with their labels, to shrink it."
         if model.kind != "classifier":
@@ -64,6 +64,20 @@ def fit_budget(model: Model, rows: Rows | None, options: Options, estimator: Any
             if trial.cost.load(options) <= 1:
                 return account.shrunk(trials, tried, trial, cost, rows.x)
     raise account.refusal(trials, tried, cost)
+
+
+def _quickest(
+    model: Model, rows: Rows | None, options: Options, lean: Bundle, cost: Cost
+) -> tuple[Bundle, Cost]:
+    """A budget leaves out the quick paths. They come back if they fit too."""
+    unlimited = replace(options, max_latency_us=None, max_flash=None)
+    quick = compile_model(model, None if rows is None else rows.x, unlimited)
+    if quick.sources != lean.sources:
+        with working("Measuring the model with its quick paths"):
+            quick_cost = jobs.quietly(partial(measure, quick, options))
+        if quick_cost.load(options) <= 1:
+            return quick, quick_cost
+    return lean, cost
 
 
 def _check_request(options: Options) -> None:
