@@ -36,8 +36,8 @@ _ORDERS = {
         {"f": "x{}", "x": "x{}", "t": "t", "side": "side{}", "skip": "skip"},
     ),
     True: _Order(
-        "t1 side1 add1 eor1 f2 bcs1 ror1 cmp1 skip0 adc1 x2 side2 sub0 skip1 add2 eor2 bcs2 ror2 "
-        "sub1 f3 t2 over1 cmp2 x3 left adc2",
+        "t1 add1 eor1 ror1 f2 side1 bcs1 cmp1 skip0 adc1 x2 side2 sub0 add2 skip1 bcs2 eor2 ror2 "
+        "f3 sub1 t2 over1 cmp2 x3 adc2 left",
         {"f": "x", "x": "x", "key": "key", "t": "t", "side": "side{}", "skip": "t"},
     ),
 }

@@ -8,10 +8,9 @@ from tinysec.kernels.forest.leader import leader, word_of
 from tinysec.kernels.forest.plan import BATCH_CYCLES
 from tinysec.kernels.forest.queue import LOOK
 from tinysec.kernels.forest.tally import LISTED_DOUBT, Tally
+from tinysec.kernels.forest.votes import LOOKS_TO_STOP, look_cycles
 
-_VOTE_CYCLES, _LOOK_CYCLES_PER_CLASS = 4, 2.6
-_LOOK_CYCLES, _QUEUE_CYCLES = 25, 60
-_LOOKS_TO_STOP = 1.6
+_VOTE_CYCLES, _QUEUE_CYCLES = 4, 60
 _HOPE, _LEAST_HOPE = 1.4, 0.05  # the lead of a clear row, from the mean lead
 
 
@@ -50,7 +49,7 @@ class Verdict:
 
     @property
     def _look_cycles(self) -> float:
-        cycles = _LOOK_CYCLES + _LOOK_CYCLES_PER_CLASS * self.votes.classes
+        cycles = look_cycles(self.votes.classes)
         return cycles + BATCH_CYCLES * self.plan.relay + _QUEUE_CYCLES * bool(self.tally.queue)
 
     def _is_worth_a_look(self, trees_left: float) -> bool:
@@ -90,7 +89,7 @@ class Verdict:
         """How many groups are left when it first pays to look at the vote."""
         plan = self.plan
         groups_left = max(math.ceil((self._trees_left(True) + plan.blanks) / plan.lanes) - 1, 0)
-        is_worth = self._is_worth_a_look(self._trees_left(False) / _LOOKS_TO_STOP)
+        is_worth = self._is_worth_a_look(self._trees_left(False) / LOOKS_TO_STOP)
         return groups_left * (is_worth and not self.votes.by_majority)
 
     def decide_or_resume(self, before: list[str], resume: str) -> None:

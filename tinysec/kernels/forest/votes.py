@@ -23,9 +23,11 @@ _TALLY_MAX, _BYTE_MAX = 0xFFFF, 0xFF
 _FREE_BYTES = 8 * 1024  # rows of this size need only be faster than lists
 _WORTH_LARGE_ROWS = {False: 1.05, True: 3}  # times as fast, by whether the plan is frugal
 _COMPACT_ROW_BYTES, _MOST_ROW_BYTES = 256, 512 * 1024
-_PURE_CYCLES, _MIXED_CYCLES, _ENTRY_CYCLES, _ROW_CYCLES_PER_CLASS = 5, 18, 7.5, 0.68
+_PURE_CYCLES, _MIXED_CYCLES, _ENTRY_CYCLES, _ROW_CYCLES_PER_CLASS = 5, 14, 7.5, 0.68
 _QUEUE_CYCLES, _SIFT_CYCLES, _BYTE_ROW_CYCLES, _BYTE_CYCLES_PER_CLASS = 1, 4.5, 3, 0.3
 _REFINING_CYCLES = 60
+_LOOK_CYCLES, _LOOK_CYCLES_PER_CLASS, LOOKS_TO_STOP = 25, 2.6, 1.6
+_DOUBT_CYCLES = 0.01  # of exact walks, for each tree and each tree with a rounded share
 _QUEUED_CLASSES, _QUEUED_TREES = range(7, 241), range(8, 257)  # the queue is on the stack
 _FINEST_UNIT, _MOST_ROWS_AT_ONCE = 120, 25
 _MOST_TREES_BY_MAJORITY = 64  # it takes a bit of precision, which more trees would miss
@@ -92,6 +94,10 @@ class _Rows(NamedTuple):
     in_bytes: bool = False
 
 
+def look_cycles(classes: int) -> float:
+    return _LOOK_CYCLES + _LOOK_CYCLES_PER_CLASS * classes
+
+
 def _rounded(shares: Array, unit: int) -> Array:
     nearest = (shares * unit + WHOLE_SHARE // 2) // WHOLE_SHARE
     return np.asarray(np.minimum(nearest, _TALLY_MAX), np.uint16)
@@ -115,8 +121,9 @@ def pack_votes(plan: Plan) -> Votes:
     hits = np.bincount(forest.leaf[leaves], plan.visits[leaves], len(shares))
     longest, mixed_hits = _most_by_tree(plan, lengths), float(hits[mixed].sum())
     certainty = _certainty(plan)
-    form = _fastest_form(plan, hits, lengths, certainty)
-    doubt = _doubt(plan, form, int(np.count_nonzero(longest)), mixed_hits)
+    mixed_trees = int(np.count_nonzero(longest))
+    form = _fastest_form(plan, hits, lengths, mixed_trees, certainty)
+    doubt = _doubt(plan, form, mixed_trees, mixed_hits)
     few_trees = plan.is_straight or plan.trees <= _MOST_TREES_BY_MAJORITY
     by_majority = form == "rows" and classes <= 4 and few_trees and not plan.relay
 
@@ -201,7 +208,9 @@ def _byte_rows(plan: Plan, mixed: Array | None, hits: Array) -> _Rows:
     return _Rows(leaves, rows, words, unit, at_once, in_bytes)
 
 
-def _fastest_form(plan: Plan, hits: Array, lengths: Array, certainty: float) -> Form:
+def _fastest_form(
+    plan: Plan, hits: Array, lengths: Array, mixed_trees: int, certainty: float
+) -> Form:
     """``hits`` are by leaf: how often a row reaches it. ``lengths`` are those of its list."""
     trees, shares = plan.groups.size, plan.forest.shares
     classes, mixed_hits = shares.shape[1], hits[lengths > 0].sum()
@@ -210,19 +219,19 @@ def _fastest_form(plan: Plan, hits: Array, lengths: Array, certainty: float) -> 
     if 2 * shares.size > _MOST_ROW_BYTES:
         return "listed"
     worth = _WORTH_LARGE_ROWS[plan.frugal] if 2 * shares.size > _FREE_BYTES else 1
+    rows = trees * (1 + _ROW_CYCLES_PER_CLASS * classes)
     lists = mixed_hits * _MIXED_CYCLES + hits @ lengths * _ENTRY_CYCLES
+    wide_tallies = classes * (3 if trees <= _MOST_SIFTED_IN_BYTES else 1)
     cycles: dict[Form, float] = {
-        "rows": trees * (1 + _ROW_CYCLES_PER_CLASS * classes) * worth,
-        "listed": trees * _PURE_CYCLES
-        + lists
-        + classes * (1 + 2 * (trees <= _MOST_SIFTED_IN_BYTES)),
+        "rows": (rows + trees * mixed_trees * _DOUBT_CYCLES) * worth,
+        "listed": trees * _PURE_CYCLES + lists + wide_tallies,
     }
     if classes in _QUEUED_CLASSES and trees in _QUEUED_TREES and not plan.as_code:
         row = _BYTE_ROW_CYCLES + _BYTE_CYCLES_PER_CLASS * classes
-        unskipped = (
-            certainty / (1 + certainty) * (plan.cycles + cycles["rows"] / worth)
-        )  # a queue never stops early
-        cycles["queued"] = (trees * (_QUEUE_CYCLES + row) + _REFINING_CYCLES + unskipped) * worth
+        skipped = certainty / (1 + certainty) * (plan.cycles + rows)
+        never_skipped = max(skipped - LOOKS_TO_STOP * look_cycles(classes), 0)
+        queueing = trees * (_QUEUE_CYCLES + row) + _REFINING_CYCLES + never_skipped
+        cycles["queued"] = queueing * worth
         if not plan.is_straight:
             sifting = trees * _SIFT_CYCLES + (mixed_hits + 2 * np.sqrt(mixed_hits)) * row * 1.2
             cycles["sifted"] = (sifting + _REFINING_CYCLES * min(mixed_hits / 8, 1)) * worth
