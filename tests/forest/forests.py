@@ -105,7 +105,7 @@ FORMS = {
     "majority": (lambda: _forest(30, 7, 40, 3, 600, 0.4), {}, {"by_majority": True, "top": 7}),
     "listed": (lambda: _forest(15, 20, 400, 35, 700), {"recipe": "compact"}, {"form": "listed"}),
     "sifted": (
-        lambda: _forest(40, 10, 30, 24, 500, 0.5),
+        lambda: _forest(60, 12, 30, 24, 500, 0.5),
         {},
         {"form": "sifted", "in_bytes": False},
     ),
