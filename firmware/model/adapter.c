@@ -89,9 +89,14 @@ const tinysec_model_t tinysec_model = {
     MACRO(MODEL_ID), TINYSEC_KIND, ROW_BYTES, MACRO(N_SCORES), BATCH,
 };
 
-void tinysec_scores(int64_t *scores)
+void tinysec_scores(const void *row, int64_t *scores)
 {
     API(scores)(&tinysec_state, scores);
+    /* A float shortcut gives the class alone. */
+    if (TINYSEC_KIND == TINYSEC_CLASSIFIER && MACRO(N_SCORES) == 1 && scores[0] == INT64_MIN) {
+        (void)tinysec_infer_fixed(row);
+        API(scores)(&tinysec_state, scores);
+    }
 }
 
 int32_t tinysec_self_test(void)

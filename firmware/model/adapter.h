@@ -35,8 +35,8 @@ void tinysec_reset(void);
 int32_t tinysec_infer(const void *row);
 /* The same through the integer entry point, where the export has one. */
 int32_t tinysec_infer_fixed(const void *row);
-/* The scores of the last valid row. */
-void tinysec_scores(int64_t *scores);
+/* The scores of the row that has just been answered, if it was valid. */
+void tinysec_scores(const void *row, int64_t *scores);
 int32_t tinysec_self_test(void);
 
 #endif

@@ -86,7 +86,7 @@ static void run_rows(void)
         const int32_t index = infer();
         if (JOB->reply != SILENT) {
             report(index);
-            tinysec_scores(tinysec_answers);
+            tinysec_scores(tinysec_rows, tinysec_answers);
             for (uint32_t i = 0; i < tinysec_model.n_scores; i++) {
                 report(index < 0 ? 0 : tinysec_answers[i]);
             }

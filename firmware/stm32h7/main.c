@@ -71,7 +71,7 @@ static void answer_rows(routine_t *routine, uint32_t rows)
             answer->scores[score] = 0;
         }
         if (answer->index >= 0) {
-            tinysec_scores(answer->scores);
+            tinysec_scores(values, answer->scores);
         }
     }
 }

@@ -15,7 +15,7 @@ from tinysec.kernels.code import Code, Constant, Context
 from tinysec.kernels.straight import FLOAT_REGISTERS, Writer
 
 _TURN = (UNROLLED + 1) // 2
-_UNSCORED = 0x80000000  # as the upper half of a sum, which no sum has
+_UNSCORED = 0x80000000  # the upper half of INT64_MIN, which no sum reaches
 _INFINITY = 0x7F800000
 _FEATURES, _TABLE, _LEAD = "%[features]", "%[table]", "%[lead]"
 
@@ -36,7 +36,6 @@ def shortcut_code(columns: Array, decide: Decide, context: Context, prefetch: st
         moves=writer.features.at,
         floats=FLOAT_REGISTERS,
         span=span >> spare_bits << spare_bits,
-        unscored=_UNSCORED,
     )
     description = f"{len(columns)} floats x 1, float weights"
     return Code(
@@ -84,8 +83,9 @@ class _Sum(Writer):
         return [
             *lines,
             *self.lines(),
-            # These five fill the slots that the last addition leaves.
-            "str %[row], [%[sums]]",
+            # These fill the slots that the last addition leaves.
+            "mov %[bits], #0",
+            "str %[bits], [%[sums]]",
             f"mov %[bits], #{_UNSCORED}",
             "str %[bits], [%[sums], #4]",
             f"movw {_LEAD}, #{2 * self.least & 0xFFFF}",

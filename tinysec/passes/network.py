@@ -75,8 +75,7 @@ class _Search:
         self.quick = not any(request.options.budgets)
         first, *others = network.stages
         one_score = not others and isinstance(first, Linear) and len(first.bias) == 1
-        # With a grid, a stream fills the integer input itself.
-        self.wants_shortcut = self.quick and one_score and request.grid is None
+        self.wants_shortcut = self.quick and one_score and not request.in_stream
         with np.errstate(all="ignore"):
             self.probes: Probes = make_probes(network, rows)
             self.ranges: list[Range] = measure(

@@ -12,3 +12,4 @@ class Request:
     room_bytes: int  # how many the board can take at all
     # An offset and a power of two, if every feature is that offset plus an int16 of such steps.
     grid: tuple[float, int] | None = None
+    in_stream: bool = False  # then the model's scores must follow from each answer

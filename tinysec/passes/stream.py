@@ -36,7 +36,7 @@ def lower_stream(model: Model, rows: Array | None, request: Request, lower: Lowe
     # A dense model that takes the cells as they are has the patch written straight into its input.
     grid = (FLOOR_DB, -STEP_BITS) if bare else None
     room = request.room_bytes - _FRONT_BYTES
-    core = lower(classifier, features, replace(request, room_bytes=room, grid=grid))
+    core = lower(classifier, features, replace(request, room_bytes=room, grid=grid, in_stream=True))
     side = model.n_features - (PATCH_VALUES if model.kind == "stream" else PATCH_SIZE)
     from_iq = Graph(() if model.kind == "stream" else (FixedStft(side),))
     sampler = Graph((ExampleRows(side), from_iq))
