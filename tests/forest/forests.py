@@ -83,8 +83,8 @@ def _nearly_all_features():
     return ExtraTreesClassifier(30, random_state=0).fit(x, y), x
 
 
-def _uneven():
-    x, y = clouds(300, 4, 400, 0.25)
+def _uneven(classes):
+    x, y = clouds(300, classes, 400, 0.25)
     return RandomForestClassifier(150, random_state=0).fit(x, y), x
 
 
@@ -116,7 +116,8 @@ FORMS = {
     ),
     "queued": (lambda: _forest(70, 3, 20, 21, 400), {}, {"form": "queued", "in_bytes": False}),
     "queued bytes": (lambda: _forest(14, 4, 20, 38, 400), {}, {"form": "queued", "in_bytes": True}),
-    "relay": (_uneven, {"dtcm": 24576}, {"relay": True, "form": "rows"}),
+    "relay": (lambda: _uneven(4), {"dtcm": 24576}, {"relay": True, "form": "rows"}),
+    "relay, listed": (lambda: _uneven(6), {"dtcm": 24576}, {"relay": True, "form": "listed"}),
     "narrow": (_counts, {}, {"linked": False, "narrow": True}),
     "packed, in place": (_nearly_all_features, {"dtcm": 8192}, {"linked": False, "narrow": False}),
     "compact": (lambda: _forest(14, 6, 40, 5), {"recipe": "compact"}, {"unrolled": 0}),

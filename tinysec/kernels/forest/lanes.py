@@ -5,6 +5,7 @@ a row that needs the exact walk: one with a NaN, or one that rounding could deci
 """
 
 from collections.abc import Iterator
+from itertools import accumulate
 
 import numpy as np
 
@@ -68,7 +69,8 @@ class _Walk:
 
     def in_groups(self) -> None:
         plan, frame, asm, verdict = self.plan, self.frame, self.asm, self.verdict
-        count, first_stop = len(plan.groups), verdict.first_stop()
+        count, sizes = len(plan.groups), [len(part.starts) for part in self.steps.tables.tails]
+        first_stop = verdict.first_stop(accumulate(sizes[:0:-1]) if plan.relay else ())
         start = [f"str $block, {frame.group}", *self.tally.start()]
         for slot, groups in [(frame.end, count), (frame.stop, count - first_stop)]:
             start += offset(f"$at{groups}", "$block", groups * plan.group_bytes)
@@ -82,7 +84,7 @@ class _Walk:
             self._group()
         rest = self.tally.catch_up([])
         if first_stop:
-            verdict.decide_or_resume(rest, "1b")
+            verdict.decide_or_resume(rest, "1b", first_stop)
         else:
             verdict.decide(rest)
 

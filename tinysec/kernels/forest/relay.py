@@ -46,7 +46,7 @@ _ORDERS = {
 def line_words(steps: Steps) -> int:
     plan = steps.plan
     groups = max((len(segment.starts) for segment in steps.tables.tails), default=0)
-    return (groups * plan.lanes + RUNNERS) * plan.relay
+    return ((groups + 1) * plan.lanes + RUNNERS) * plan.relay
 
 
 class Relay:
@@ -131,13 +131,27 @@ class Relay:
 
     def _leaves(self) -> None:
         plan, asm, tally, lanes = self.plan, self.asm, self.tally, range(self.plan.lanes)
+        width, codes = self.steps.tables.widths["code"], [f"$code{lane}" for lane in lanes]
+        sides = [f"ldr {code}, [$line, #{4 * lane}]" for lane, code in enumerate(codes)]
+        fetch = [load(code, "$codes", code, width) for code in codes]
+        onward = f"add $line, $line, #{4 * plan.lanes}"
         start = [self._to_first_exit, *self.steps.packed_base("$codes", "code"), *tally.hold()]
         state = ["$line", "$codes", *tally.held]
-        asm.schedule(start, state)
-        asm.add("11:", f"leaves%=_at_most_{len(plan.groups)}:")
-        width = self.steps.tables.widths["code"]
-        turn = [f"ldr $leaf{lane}, [$line, #{4 * lane}]" for lane in lanes]
-        turn += (load(f"$code{lane}", "$codes", f"$leaf{lane}", width) for lane in lanes)
-        turn = tally.add([*turn, f"add $line, $line, #{4 * plan.lanes}"], lanes, state)
-        asm.schedule([*turn, *self._is_last], state)
-        asm.add("bne 11b")
+        head = ".balign 8", "11:", f"leaves%=_at_most_{len(plan.groups)}:"
+        if not tally.listed:
+            asm.schedule(start, state)
+            asm.add(*head)
+            turn = tally.add([*sides, *fetch, onward], lanes, state)
+            asm.schedule([*turn, *self._is_last], state)
+            asm.add("bne 11b")
+            return
+        # A tally needs time between two uses, so a turn fetches the next one's codes meanwhile.
+        # Zeros follow the last leaf.
+        start += [f"ldr $last, {self.frame.line_end}", "mov $nothing, #0"]
+        start += (f"str $nothing, [$last, #{4 * lane}]" for lane in lanes)
+        asm.schedule([*start, *sides, *fetch], [*state, *codes])
+        asm.add(*head, onward)
+        for lane in lanes:
+            tally.add_listed(lane)
+            asm.add(sides[lane], *fetch[lane - 1 : lane])
+        asm.add(f"ldr $tally, {self.frame.line_end}", "cmp $line, $tally", fetch[-1], "bne 11b")

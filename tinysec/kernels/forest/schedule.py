@@ -19,7 +19,7 @@ from tinysec.kernels.forest.instructions import (
 
 # Those that an asm statement may clobber without saving come first.
 REGISTERS = ("r2", "r3", "r12", "r4", "r5", "r6", "r7", "r8", "r10", "r11", "lr", "r0", "r9")
-_WINDOW, _PACE, _CANDIDATES = 14, 0.2, 4
+_WINDOW, _PACE, _CANDIDATES = 12, 0.1, 4
 # In cycles of urgency: what it costs to leave a slot empty, or to risk a bank conflict.
 _EMPTY, _CONFLICT = 8, 6
 _MOST_LOADS = 0.53  # of the instructions, for each to find another kind to pair with

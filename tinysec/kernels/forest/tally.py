@@ -116,23 +116,25 @@ class Tally:
         return []
 
     def _add_listed(self, block: list[str], lanes: Sequence[int], keep: Collection[str]) -> None:
+        self.asm.schedule(block, [*keep, *(f"$code{lane}" for lane in lanes)])
+        for lane in lanes:
+            self.add_listed(lane)
+
+    def add_listed(self, lane: int) -> None:
         asm, votes = self.asm, self.votes
-        asm.schedule(block, [*keep, *(f"$code{lane}" for lane in lanes)])
+        mixed, back = f".Lmixed{lane}_%=", f".Lback{lane}_%="
         asm.reserve("$tally")
         if votes.doubt is None:
             asm.reserve("$entry", "$class", "$place", "$share", "$values")
-        for lane in lanes:
-            mixed, back = f".Lmixed{lane}_%=", f".Lback{lane}_%="
-            if votes.doubt is None:
-                if votes.blank < 256:
-                    asm.add(f"cmp $code{lane}, #{votes.blank}")
-                else:
-                    asm.add(f"movw $tally, #{votes.blank}", f"cmp $code{lane}, $tally")
-                asm.add(f"bhi {mixed}")
-                asm.add_aside(f"{mixed}:", *self._mixed_leaf(lane), f"b {back}")
-            place = f"[sp, $code{lane}, lsl #2]"
-            asm.add(f"ldr $tally, {place}", f"add $tally, $tally, #{votes.unit << 16}")
-            asm.add(f"str $tally, {place}", f"{back}:")
+            if votes.blank < 256:
+                asm.add(f"cmp $code{lane}, #{votes.blank}")
+            else:
+                asm.add(f"movw $tally, #{votes.blank}", f"cmp $code{lane}, $tally")
+            asm.add(f"bhi {mixed}")
+            asm.add_aside(f"{mixed}:", *self._mixed_leaf(lane), f"b {back}")
+        place = f"[sp, $code{lane}, lsl #2]"
+        asm.add(f"ldr $tally, {place}", f"add $tally, $tally, #{votes.unit << 16}")
+        asm.add(f"str $tally, {place}", f"{back}:")
 
     def _mixed_leaf(self, lane: int) -> Iterator[str]:
         """The rounded values come just before the entries, in reverse. Each entry is loaded a

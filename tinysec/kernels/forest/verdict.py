@@ -11,6 +11,7 @@ from tinysec.kernels.forest.tally import LISTED_DOUBT, Tally
 from tinysec.kernels.forest.votes import LOOKS_TO_STOP, look_cycles
 
 _VOTE_CYCLES, _QUEUE_CYCLES = 4, 60
+_EARLIEST = 0.65  # of the groups left; sooner, the lead says too little of its pace
 _HOPE, _LEAST_HOPE = 1.4, 0.05  # the lead of a clear row, from the mean lead
 
 
@@ -85,14 +86,16 @@ class Verdict:
         winner = ["tst $sum1, #0x80008000"] * two_words + [f"lsr r2, {either}, #31"]
         asm.add_aside(f"{won}:", *winner, *["it ne", "addne r2, r2, #2"] * two_words, "b 8f")
 
-    def first_stop(self) -> int:
-        """How many groups are left when it first pays to look at the vote."""
+    def first_stop(self, pauses: Iterable[int]) -> int:
+        """How many groups are left when it first pays to look at the vote. ``pauses`` are the
+        groups left where the walk stops anyway, and one of those is better if it is near."""
         plan = self.plan
         groups_left = max(math.ceil((self._trees_left(True) + plan.blanks) / plan.lanes) - 1, 0)
         is_worth = self._is_worth_a_look(self._trees_left(False) / LOOKS_TO_STOP)
-        return groups_left * (is_worth and not self.votes.by_majority)
+        near = (left for left in pauses if groups_left <= left <= _EARLIEST * len(plan.groups))
+        return min(near, default=groups_left) * (is_worth and not self.votes.by_majority)
 
-    def decide_or_resume(self, before: list[str], resume: str) -> None:
+    def decide_or_resume(self, before: list[str], resume: str, first_stop: int) -> None:
         """Stops if the groups left cannot undo the lead. If they can, the walk goes on to where
         a lead that keeps its pace would be enough."""
         plan, asm, frame, unit = self.plan, self.asm, self.frame, self.votes.unit
@@ -108,8 +111,8 @@ class Verdict:
         # In groups. A dear look is better taken late, and not at all near the end.
         price = self._look_cycles / (self._tree_cycles * plan.lanes)
         least, early = 1 + (price > 0.7), price < 0.5
-        asm.add(f"looks%=_at_most_{self.first_stop()}:", f"sub $stop, $left, #{least}")
-        if self.first_stop() > 2:
+        asm.add(f"looks%=_at_most_{first_stop}:", f"sub $stop, $left, #{least}")
+        if first_stop > 2:
             asm.add(f"movw $count, #{len(plan.groups)}", "usat $margin, #16, $margin")
             asm.add("sub $left, $count, $left", "mul $count, $count, $margin")
             asm.add("mla $left, $left, $group, $margin", "udiv $left, $count, $left")
