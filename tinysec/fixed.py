@@ -26,11 +26,14 @@ def magnitude_bits(values: Integers) -> Integers:
 
 def shift_right(values: Integers, amount: Integers | int) -> Integers:
     """Rounds down. A negative amount shifts left, and the caller sees to it that this fits."""
-    return np.asarray((values >> np.clip(amount, 0, 63)) << np.clip(-amount, 0, 63))
+    shifted = np.asarray(values >> np.clip(amount, 0, 63))
+    return shifted if np.all(amount >= 0) else np.asarray(shifted << np.clip(-amount, 0, 63))
 
 
 def shift_capped(values: Integers, amount: Integers | int, cap: int) -> Integers:
     """``shift_right`` of non-negative values, or ``cap`` where that is less."""
+    if np.all(amount >= 0):
+        return np.minimum(shift_right(values, amount), cap)
     over = values > cap >> np.clip(-amount, 0, 63)
     return np.minimum(np.where(over & (amount < 0), cap, shift_right(values, amount)), cap)
 

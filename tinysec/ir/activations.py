@@ -46,11 +46,12 @@ class Lookup(Op):
         magnitude = np.abs(x.values) if self.odd else np.maximum(x.values, 0)
         end = (len(self.table) << self.fraction_bits) - 1
         position = shift_capped(magnitude, (self.shift - x.exponent)[:, None], end)
-        segment, fraction = np.divmod(position, 1 << self.fraction_bits)
         half = 1 << (self.fraction_bits - 1)
-        values = np.zeros_like(position)
-        for coefficients in self.table.T[::-1]:
-            values = coefficients[segment] + ((values * fraction + half) >> self.fraction_bits)
+        segment, fraction = position >> self.fraction_bits, position & 2 * half - 1
+        highest, *lower = self.table.T[::-1].astype(np.int64)
+        values = highest.take(segment)
+        for coefficients in lower:
+            values = coefficients.take(segment) + ((values * fraction + half) >> self.fraction_bits)
         values = np.where(x.values < 0, -values, values) if self.odd else values
         return x._replace(values=values, exponent=np.zeros_like(x.exponent))
 

@@ -1,10 +1,11 @@
 """Send a program to the code generator for its family. The rarer ones are imported on demand."""
 
 from tinysec.ir import Model
+from tinysec.ir.activations import Project
+from tinysec.ir.forest_keys import KeyedPlurality
 from tinysec.ir.program import Program
 from tinysec.ir.stream import has_front
 from tinysec.kernels.code import Code, Context
-from tinysec.kernels.forest import forest_code, has_trees
 from tinysec.kernels.network import network_code
 
 
@@ -17,6 +18,8 @@ def generate(model: Model, program: Program, context: Context) -> Code:
         from tinysec.kernels.stream import stream_code
 
         return stream_code(model, program, context, generate)
-    if has_trees(program):
+    if isinstance(program.graph.ops[-1], KeyedPlurality | Project):
+        from tinysec.kernels.forest import forest_code
+
         return forest_code(model, program, context)
     return network_code(model, program, context)

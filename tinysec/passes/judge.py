@@ -1,7 +1,7 @@
 """Judge an integer network against the float one, on the probes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -43,10 +43,6 @@ class Judge:
     def exact(self) -> dict[str, Array]:
         return {name: list(self.network.trace(rows))[-1][1] for name, rows in self.rows.items()}
 
-    def try_out(self, quantized: Quantized) -> "Trial":
-        blocks = {name: _run(quantized, rows, fine=True) for name, rows in self.rows.items()}
-        return Trial(self, quantized, blocks)
-
 
 def _run(quantized: Quantized, rows: Array, fine: bool) -> Block:
     block = Graph((quantized.inputs,)).evaluate(rows)._replace(fine=fine)
@@ -62,10 +58,16 @@ def _real(block: Block, scale: Array | float) -> Array:
 class Trial:
     judge: Judge
     quantized: Quantized
-    blocks: dict[str, Block]
+    _blocks: dict[str, Block] = field(default_factory=dict)
+
+    def _block(self, name: str) -> Block:
+        """Each set is run when it is first needed, since most recipes that fail do so early."""
+        if name not in self._blocks:
+            self._blocks[name] = _run(self.quantized, self.judge.rows[name], fine=True)
+        return self._blocks[name]
 
     def _scores(self, name: str) -> Array:
-        return _real(self.blocks[name], self.quantized.layers[-1].scale)
+        return _real(self._block(name), self.quantized.layers[-1].scale)
 
     def fault(self, min_agreement: float, margin: bool, far: bool) -> str | None:
         """Why new rows may fail the gate. Without ``margin``, only why they are expected to."""
@@ -101,7 +103,7 @@ class Trial:
         decide, leads = self.quantized.decide(self.judge.network.rest[0]), []
         for name in self.judge.probes.ordinary:
             coarse = decide.evaluate(_run(self.quantized, self.judge.rows[name], fine=False))
-            fine = decide.evaluate(self.blocks[name])
+            fine = decide.evaluate(self._block(name))
             error = np.abs(decide.lead(coarse) - decide.lead(fine))[coarse.index == fine.index]
             leads.append(np.quantile(np.append(error, 0), _CLOSE_CALLS))
         return int(max(leads)) + 1

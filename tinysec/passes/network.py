@@ -51,7 +51,7 @@ def lower_projection(
     """Trees after a projection, which is 32 bits wide since thresholds lie close together."""
     network = fold(model.graph, model.n_features, relative=False)
     search = _Search(model, rows, request, network)
-    trial = search.judge.try_out(search.quantize(INT32))
+    trial = Trial(search.judge, search.quantize(INT32))
     quantized = trial.quantized
     scale = np.log2(quantized.layers[-1].scale).astype(np.int32)
     front = (quantized.inputs, *quantized.layer_ops)
@@ -117,7 +117,7 @@ class _Search:
             quantized = self.quantize(recipe)
             sizes.append(quantized.stored_bytes)
             if quantized.stored_bytes <= self.room:
-                yield self.judge.try_out(quantized)
+                yield Trial(self.judge, quantized)
                 if not self.probes.measured and recipe != INT32:
                     return
         if min(sizes) > self.room:
@@ -217,7 +217,7 @@ class _Search:
 
     def with_probabilities(self, program: Program, trial: Trial, link: Op) -> Program:
         if (copy := self._wider_copy(trial)) is not None:
-            return replace(program, precise=self.graph(Trial(self.judge, copy, {})))
+            return replace(program, precise=self.graph(Trial(self.judge, copy)))
         if (error := trial.probability_error(link, far=False)) > _PROBABILITY_ERROR:
             name = trial.quantized.recipe.name
             note = f"In {name}, probabilities are off by up to {error:.3f} on some probe rows."

@@ -1,5 +1,5 @@
 """The C for trees and forests."""
 
-from tinysec.kernels.forest.entry import forest_code, has_trees
+from tinysec.kernels.forest.entry import forest_code
 
-__all__ = ["forest_code", "has_trees"]
+__all__ = ["forest_code"]

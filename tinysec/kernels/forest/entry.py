@@ -15,11 +15,6 @@ _ENTRY_BYTES = 512
 _TRIALS = 4
 
 
-def has_trees(program: Program) -> bool:
-    last = program.graph.ops[-1]
-    return isinstance(last, KeyedPlurality | Project)
-
-
 def forest_code(model: Model, program: Program, context: Context) -> Code:
     last = program.graph.ops[-1]
     if isinstance(last, Project):
