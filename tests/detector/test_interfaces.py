@@ -105,3 +105,9 @@ def test_meets_its_cycle_targets_on_the_emulator(emulator):
     assert json.loads(cli("bench detector.json --data hostile.csv --json").stdout)["bit_exact"]
     result = json.loads(cli("bench detector.json --compare --json").stdout)
     assert result["cycles"]["mean"] <= min(100, result["peers"][0]["cycles"]["mean"] / 2)
+
+
+def test_the_worst_case_holds_whatever_the_branch_predictor_has_learned(emulator):
+    detector = AdaptiveThreshold(method="paper").fit(recording())
+    result = tinysec.compile(detector).bench(frame(stream("bursts", 2000)[0]))
+    assert result.speed.cycles_cold.max < result.speed.cycles.max <= result.cycles_worst_case

@@ -148,9 +148,11 @@ def _charge_mispredicts(survey: Survey, program: _Program, node: int) -> None:
     wrong = program.variable()
     program.charge(wrong, direction if is_conditional else p.btac_miss)
     program.at_most(wrong, _total(graph.leaving[node]))
-    program.at_most(wrong, _total(taken, 2))
     # A branch that the input has no say in does what it was seen to do. Any other is wrong at most
-    # twice for each time that it goes the rarer way, and whenever the BTAC has lost it.
+    # twice for each time that it goes the rarer way, twice for what earlier calls have taught the
+    # predictor, and whenever the BTAC has lost it.
     is_steady = seen.has_run and not (seen.input_decides or seen.is_erratic)
-    unknown = (0, float(max(1, seen.most_mispredicts)))
+    taught = 2.0 * (is_conditional and not is_steady)
+    program.at_most(wrong, [*_total(taken, 2), (0, taught)])
+    unknown = (0, float(max(1, taught, seen.most_mispredicts)))
     program.at_most(wrong, [*_total(passed, 1 if is_steady else 2), unknown])
