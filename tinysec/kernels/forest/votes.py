@@ -34,6 +34,7 @@ _MOST_TREES_BY_MAJORITY = 64  # it takes a bit of precision, which more trees wo
 _MOST_TREES_IN_BYTES, _MOST_SIFTED_IN_BYTES = 48, 32
 _TOLERABLE_DOUBT = 0.25  # votes
 _LEADER = 0.7  # its sum, as a share of the sum of each leaf's highest
+_RIVAL = 0.7  # the second class's share of what the leader leaves, for each class beyond two
 _SHORT_ROW = 4  # words
 _RARELY_MIXED = 3  # leaves in one walk; below this, rounding often plays no part
 _RARELY_TIED = 100  # trees
@@ -124,8 +125,7 @@ def pack_votes(plan: Plan) -> Votes:
     mixed_trees = int(np.count_nonzero(longest))
     form = _fastest_form(plan, hits, lengths, mixed_trees, certainty)
     doubt = _doubt(plan, form, mixed_trees, mixed_hits)
-    few_trees = plan.is_straight or plan.trees <= _MOST_TREES_BY_MAJORITY
-    by_majority = form == "rows" and classes <= 4 and few_trees and not plan.relay
+    by_majority = form == "rows" and _majority_pays(plan, certainty)
 
     if form == "listed":
         made = _Rows(leaves[:0], np.zeros((0, 1), np.uint32), 1, 1 << 16 - plan.trees.bit_length())
@@ -236,6 +236,17 @@ def _fastest_form(
             sifting = trees * _SIFT_CYCLES + (mixed_hits + 2 * np.sqrt(mixed_hits)) * row * 1.2
             cycles["sifted"] = (sifting + _REFINING_CYCLES * min(mixed_hits / 8, 1)) * worth
     return min(cycles, key=lambda form: cycles[form])
+
+
+def _majority_pays(plan: Plan, lead: float) -> bool:
+    """With more than two classes, a majority comes later than a safe lead, or never."""
+    classes = plan.forest.shares.shape[1]
+    if classes > 4 or plan.relay or not (plan.is_straight or plan.trees <= _MOST_TREES_BY_MAJORITY):
+        return False
+    rival = _RIVAL ** max(classes - 2, 0)
+    leader = (lead + rival) / (1 + rival)
+    later = 1 / max(2 * leader, 1) - 1 / (1 + lead)
+    return bool(plan.is_straight or later * plan.cycles < LOOKS_TO_STOP * look_cycles(classes))
 
 
 def _doubt(plan: Plan, form: Form, mixed_trees: int, mixed_hits: float) -> int | None:
