@@ -222,7 +222,9 @@ class _Watch:
         entries = np.flatnonzero(executed[1:] == int(fault[3], 16) & ~1)
         if not len(entries) and not at_end:
             return
-        place = f" at {self._elf.describe(int(executed[entries[0]]))}" if len(entries) else ""
+        # QEMU may have been stopped before the handler began.
+        last = executed[entries[0] if len(entries) else -1 :][:1]
+        place = f" at {self._elf.describe(int(last[0]))}" if len(last) else ""
         details = [line[3:] for line in fault[2].decode().splitlines() if "CFSR" in line]
         raise TinysecError(
             f"The program faulted{place}: {' '.join([fault[1].decode(), *details])}. Check its "
