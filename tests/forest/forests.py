@@ -58,6 +58,15 @@ def _forest(trees, depth, features, classes, rows=300, gap=1.0, kind=RandomFores
     return kind(trees, max_depth=depth, random_state=0).fit(x, y), x
 
 
+def random_forest(seed):
+    """With its rows and options. Many have weak votes, in which any class may come first."""
+    rng = np.random.default_rng(seed)
+    trees, features, classes = np.exp(rng.uniform(1, np.log([120, 500, 45]))).astype(int).tolist()
+    depth = rng.choice([1, 2, 3, 3, 4, 6, 12, 20]).item()
+    model, x = _forest(trees, depth, features, classes, 200, rng.choice([0.02, 0.3, 2]))
+    return model, x, rng.choice([{}, {}, {"dtcm": 16384}, {"recipe": "compact"}])
+
+
 def _lone_tree():
     x, y = clouds(7, 4)
     return DecisionTreeClassifier(random_state=0).fit(x, y), x
@@ -93,13 +102,22 @@ FORMS = {
     "lone tree": (_lone_tree, {}, {"as_code": True, "lanes": 1}),
     "trees as code": (_rare_class, {}, {"as_code": True, "lanes": 9}),
     "code, mixed leaves": (lambda: _rare_class(8), {}, {"as_code": True, "form": "rows"}),
-    "straight": (lambda: _forest(9, 3, 5, 2), {}, {"lanes": 9, "tail": 0, "keys_in_advance": True}),
+    "straight": (lambda: _forest(9, 4, 5, 2), {}, {"lanes": 9, "tail": 0, "keys_in_advance": True}),
+    "long": (lambda: _forest(61, 4, 9, 3, gap=2), {}, {"is_straight": True, "is_short": False}),
+    "joined": (lambda: _forest(41, 3, 900, 6, gap=2), {}, {"joined": 2, "form": "rows"}),
+    "joined stumps": (lambda: _forest(131, 1, 30, 10), {}, {"joined": 6, "is_straight": True}),
+    "joined, in a loop": (lambda: _forest(271, 2, 9, 5), {}, {"joined": 3, "is_straight": False}),
+    "joined, in parts": (
+        lambda: _forest(50, 3, 20, 37, 400),
+        {"dtcm": 49152},
+        {"joined": 2, "in_parts": True},
+    ),
     "straight, wide": (
         lambda: _forest(10, 4, 1500, 11),
         {},
         {"lanes": 10, "keys_in_advance": False},
     ),
-    "heaps": (lambda: _forest(61, 4, 9, 13), {}, {"tail": 0, "top": 4}),
+    "heaps": (lambda: _forest(131, 4, 9, 13), {}, {"tail": 0, "is_straight": False}),
     "one group": (lambda: _forest(3, None, 6, 3, 2500, 0.4), {}, {"lanes": 3, "as_code": False}),
     "linked": (lambda: _forest(22, None, 8, 2, 600, 0.4), {}, {"linked": True, "as_code": False}),
     "majority": (lambda: _forest(30, 7, 40, 3, 600, 0.4), {}, {"by_majority": True, "top": 7}),
@@ -114,7 +132,12 @@ FORMS = {
         {},
         {"form": "sifted", "in_bytes": True},
     ),
-    "queued": (lambda: _forest(70, 3, 20, 21, 400), {}, {"form": "queued", "in_bytes": False}),
+    "sifted, weak vote": (
+        lambda: _forest(13, 20, 400, 13, 700, 0.05),
+        {},
+        {"form": "sifted", "in_bytes": True, "blanks": 2},
+    ),
+    "queued": (lambda: _forest(70, 4, 20, 21, 400), {}, {"form": "queued", "in_bytes": False}),
     "queued bytes": (lambda: _forest(14, 4, 20, 38, 400), {}, {"form": "queued", "in_bytes": True}),
     "relay": (lambda: _uneven(4), {"dtcm": 24576}, {"relay": True, "form": "rows"}),
     "relay, listed": (lambda: _uneven(6), {"dtcm": 24576}, {"relay": True, "form": "listed"}),

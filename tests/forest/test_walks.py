@@ -3,11 +3,19 @@
 import subprocess
 from dataclasses import replace
 from functools import cache
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
-from tests.forest.forests import FORMS, awkward_rows, compiled, sklearn_index, sklearn_shares
+from tests.forest.forests import (
+    FORMS,
+    awkward_rows,
+    compiled,
+    random_forest,
+    sklearn_index,
+    sklearn_shares,
+)
 from tests.host import STRICT, assert_bit_exact
 from tinysec.bench import run_bench
 from tinysec.bench.harness import QemuProgram
@@ -27,8 +35,15 @@ def built(form):
         patch.setattr(trees, "plan_walk", lambda *a: plans.append(plan_walk(*a)) or plans[-1])
         bundle = compiled(model, **options)
     plan, packed = plans[0], trees.pack_votes(plans[0])
-    assert {key: getattr(plan if hasattr(plan, key) else packed, key) for key in wanted} == wanted
+    parts = SimpleNamespace(in_parts=len(packed.rows.parts) > 1)
+    owners = plan, packed, packed.rows, parts
+    found = {key: next(getattr(it, key) for it in owners if hasattr(it, key)) for key in wanted}
+    assert found == wanted
     return model, bundle, awkward_rows(bundle, x)
+
+
+def stored_bytes(bundle):
+    return sum(constant.bytes for constant in bundle.manifest.constants)
 
 
 def assert_right_on_emulator(model, bundle, rows):
@@ -55,15 +70,33 @@ def test_tuned_walk(form, emulator):
     assert_right_on_emulator(*built(form))
 
 
-@pytest.mark.parametrize("form", ["queued", "queued bytes"])
+@pytest.mark.parametrize("form", ["queued", "queued bytes", "joined, in parts"])
 def test_sums_that_saturate_still_give_the_winner(form, emulator, monkeypatch):
-    monkeypatch.setattr(votes, "_LEADER", 0.01)
-    monkeypatch.setattr(votes, "_FINEST_UNIT", 255)
     model, _, rows = built(form)
-    assert_right_on_emulator(model, compiled(model), rows)
+    quickest = votes.quickest_turns
+    monkeypatch.setattr(votes, "quickest_turns", lambda *a: quickest(*a)._replace(unit=255))
+    assert_right_on_emulator(model, compiled(model, **FORMS[form][1]), rows)
 
 
-@pytest.mark.parametrize("form", ["straight", "sifted", "queued", "relay", "packed, in place"])
+def test_a_flash_budget_leaves_trees_unjoined():
+    model, joined, _ = built("joined")
+    lean = compiled(model, max_flash=stored_bytes(joined))
+    assert stored_bytes(lean) < 0.7 * stored_bytes(joined)
+
+
+@pytest.mark.parametrize(
+    "seed", [pytest.param(seed, marks=[pytest.mark.slow] * (seed >= 12)) for seed in range(150)]
+)
+def test_forests_of_random_shape(seed, emulator):
+    model, x, options = random_forest(seed)
+    bundle = compiled(model, **options)
+    noise = np.random.default_rng(seed).normal(size=(400, x.shape[1])).astype(np.float32)
+    assert_right_on_emulator(model, bundle, np.vstack([awkward_rows(bundle, x, 300), noise]))
+
+
+@pytest.mark.parametrize(
+    "form", ["straight", "sifted", "queued", "joined, in parts", "relay", "packed, in place"]
+)
 def test_ordinary_rows_need_no_exact_walk_and_every_loop_is_bounded(form, emulator):
     """Right answers alone would not show it if the tuned walk always gave up."""
     _, bundle, rows = built(form)
@@ -83,7 +116,9 @@ def test_tuned_walk_needs_no_optimiser_and_no_frame_register(form, emulator):
     assert_right_on_emulator(model, replace(bundle, sources=sources), rows)
 
 
-@pytest.mark.parametrize("form", ["lone tree", "queued", "sifted bytes", "listed", "relay"])
+@pytest.mark.parametrize(
+    "form", ["lone tree", "joined, in parts", "sifted bytes", "listed", "relay"]
+)
 @pytest.mark.parametrize(
     "compiler",
     [

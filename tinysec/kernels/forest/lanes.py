@@ -5,7 +5,7 @@ a row that needs the exact walk: one with a NaN, or one that rounding could deci
 """
 
 from collections.abc import Iterator
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from tinysec.kernels.forest.votes import Votes
 
 MOST_CONVERTED = 512  # features
 _SIDE_BY_SIDE = 4
+_BETWEEN_LOOKS = 8  # trees
 
 
 def walk_in_lanes(steps: Steps, votes: Votes, convert: Array | None = None) -> list[str]:
@@ -52,20 +53,28 @@ class _Walk:
         self.verdict, self.frame = Verdict(self.tally), self.tally.frame
 
     def straight(self) -> None:
-        """A small forest has no loop, and may look at the vote once on the way."""
-        tally, count = self.tally, self.plan.lanes
+        """A small forest has no loop, and may look at the vote on the way."""
+        tally, count, joined = self.tally, self.plan.voters, self.plan.joined
         block = [*tally.start(), *self.steps.top_bases()]
-        look = next(iter(self.verdict.straight_looks()), 0)
-        for first, last in [(0, look), (look, count)] if look else [(0, count)]:
+        stops = [0]
+        for look in self.verdict.straight_looks():
+            stop = -(-look // joined)
+            if stop < count and (len(stops) == 1 or (stop - stops[-1]) * joined >= _BETWEEN_LOOKS):
+                stops.append(stop)
+        for first, last in pairwise([*stops, count]):
             if first:
-                self.verdict.decide_or_go_on(block, count - first, TOP_BASES)
-                block = []
-            batches = -(-(last - first) // tally.lanes_at_once(_SIDE_BY_SIDE))
-            for part in np.array_split(np.arange(first, last), batches):
-                lanes = part.tolist()
-                keep = TOP_BASES if lanes[-1] < count - 1 else ()
-                block = tally.add([*block, *self.steps.top(lanes, "$code")], lanes, keep)
+                self.verdict.decide_or_go_on(block, (count - first) * joined, ["$top_thresholds"])
+                block = self.steps.top_bases_again()
+            block = self._vote(block, range(first, last), tally.lanes_at_once(_SIDE_BY_SIDE))
         self.verdict.decide(tally.catch_up(block))
+
+    def _vote(self, block: list[str], voters: range, lanes: int) -> list[str]:
+        """Walks and adds trees that have no tail, about so many ``lanes`` at a time."""
+        batches = -(-len(voters) // max(lanes // self.plan.joined, 1))
+        for batch in map(np.ndarray.tolist, np.array_split(voters, batches)):
+            keep = TOP_BASES if batch[-1] < len(self.plan.voter_lanes) - 1 else ()
+            block = self.tally.add([*block, *self.steps.top(batch, "$code")], batch, keep)
+        return block
 
     def in_groups(self) -> None:
         plan, frame, asm, verdict = self.plan, self.frame, self.asm, self.verdict
@@ -91,8 +100,11 @@ class _Walk:
     def _group(self) -> None:
         plan, asm, lanes = self.plan, self.asm, range(self.plan.lanes)
         asm.add(f"groups%=_at_most_{len(plan.groups)}:")
-        block = [*self.steps.top_bases(), *self.steps.top(lanes, "$i" if plan.tail else "$code")]
-        block = self.tally.add(self._tail(block) if plan.tail else block, lanes, ())
+        block = list(self.steps.top_bases())
+        if plan.tail:
+            block = self.tally.add(self._tail([*block, *self.steps.top(lanes, "$i")]), lanes, ())
+        else:
+            block = self._vote(block, range(len(plan.voter_lanes)), plan.lanes)
         if len(plan.groups) == 1:
             asm.schedule(block)
             return

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from tinysec.kernels.forest.tally import Tally
+from tinysec.kernels.forest.votes import Votes
 
 
 def word_of(tally: Tally, word: int) -> list[str]:
@@ -16,8 +17,8 @@ def word_of(tally: Tally, word: int) -> list[str]:
 def leader(tally: Tally, lead: bool = True) -> Iterator[str]:
     """``$winner`` is the first class with the highest tally, ahead of the next by ``$lead``."""
     votes = tally.votes
-    if votes.in_bytes:
-        yield from _leader_of_bytes(votes.words)
+    if votes.rows.in_bytes:
+        yield from _leader_of_bytes(votes)
         return
     yield from word_of(tally, 0)
     if votes.class_words == 1:
@@ -52,13 +53,15 @@ def leader(tally: Tally, lead: bool = True) -> Iterator[str]:
         yield from ("lsr $top, $best, #16", "sub $lead, $top, $rival, lsr #16")
 
 
-def _leader_of_bytes(words: int) -> Iterator[str]:
+def _leader_of_bytes(votes: Votes) -> Iterator[str]:
     """With four rankings that end as two, and then as one."""
     yield from ("ldr $first, [sp, #0]", "movw $names, #0xFEFF", "movt $names, #0xFCFD")
     yield from ("mov $best_names, $names", "mvn $ones, #0", "mov $second, #0")
-    for word in range(1, words):
+    for word in range(1, votes.rows.words):
         four, rise, lower = f"$sum{word}", f"$rise{word}", f"$lower{word}"
         yield from (f"ldr {four}, [sp, #{4 * word}]", "sub $names, $names, #0x04040404")
+        if votes.form == "sifted" and (classes := votes.classes - 4 * word) < 4:
+            yield f"ubfx {four}, {four}, #0, #{8 * classes}"  # blank and mixed leaves count beyond
         yield from (f"uqsub8 {rise}, {four}, $first", f"add $first, $first, {rise}")
         yield from (f"sub {lower}, {four}, {rise}", f"uqsub8 {lower}, {lower}, $second")
         yield from (f"uadd8 {rise}, {rise}, $ones", "sel $best_names, $names, $best_names")

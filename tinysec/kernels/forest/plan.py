@@ -1,6 +1,7 @@
 """How a forest is walked: the order of its trees, how many at once, and in what form."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -13,6 +14,7 @@ HALF_MAX = 0xFFFF
 KEY_IN_WALK, KEY_IN_ADVANCE = 1.3, 3.2  # cycles; the first allows for the early exit
 SPLIT_CYCLES, MISPREDICT_CYCLES = 3, 6  # in a tree that is code
 BATCH_CYCLES = 80  # to start and drain a relay
+MOST_SHORT_STEPS = 128
 _IN_PLACE_SHARE, _IN_PLACE_SPLITS = 15 / 16, 4096
 
 
@@ -21,6 +23,9 @@ class Plan:
     """The trees of a group are walked side by side, one in each lane, with no branch between them.
 
     Their first ``top`` levels are padded to complete trees. The nodes below are the tail.
+
+    A *voter* adds one row to the vote. It is a tree, or several small ones that are *joined*, with
+    a row for each combination of their leaves.
     """
 
     forest: KeyedForest  # with one more leaf, which has no share and pads the last group
@@ -35,12 +40,47 @@ class Plan:
     unrolled: int  # steps in the tail before its loop
     steps: float  # of all lanes together, on average, with no early exit
     cycles: float  # a guess, likewise
+    room: int  # bytes of zero-wait memory that the trees leave
     relay: bool = False  # whether a lane takes the next tree at a leaf, and does not wait
     as_code: bool = False  # whether the tuned walk has the trees in its instructions instead
+    joined: int = 1  # trees in a voter
 
     @property
     def lanes(self) -> int:
         return int(self.groups.shape[1])
+
+    @property
+    def voters(self) -> int:
+        return int(self.groups.size) // self.joined
+
+    @property
+    def voter_lanes(self) -> Array:
+        """[voters of a group, joined]"""
+        return np.arange(self.lanes).reshape(self.joined, -1).T
+
+    @cached_property
+    def heaps(self) -> tuple[Array, Array]:
+        """For each group, the nodes of its heap and those just below."""
+        forest, level = self.forest, self.groups
+        heap = level[:, :0]
+        for _ in range(self.top):
+            heap = np.hstack([heap, level])
+            children = np.stack([forest.right[level], forest.left[level]], axis=2)
+            level = np.where(children < 0, level[..., None], children).reshape(len(level), -1)
+        return heap, level
+
+    @cached_property
+    def row_bytes(self) -> int:
+        """At most, with two bytes for each share of each leaf, or of each combination."""
+        if self.joined == 1:
+            return 2 * self.forest.shares.size
+        roots = self.forest.roots
+        leaves = np.add.reduceat(self.forest.leaf >= 0, roots)[np.searchsorted(roots, self.groups)]
+        return 2 * self.classes * int(leaves[:, self.voter_lanes].prod(axis=-1).sum())
+
+    @property
+    def classes(self) -> int:
+        return int(self.forest.shares.shape[1])
 
     @property
     def trees(self) -> int:
@@ -54,6 +94,11 @@ class Plan:
     def is_straight(self) -> bool:
         """Whether the walk has no loop."""
         return self.as_code or (len(self.groups) == 1 and not self.tail)
+
+    @property
+    def is_short(self) -> bool:
+        """Whether it is straight, with little enough code for each entry point to have its own."""
+        return self.as_code or (self.is_straight and self.trees * self.top <= MOST_SHORT_STEPS)
 
     @property
     def group_bytes(self) -> int:

@@ -3,7 +3,7 @@
 The estimates here only rank the choices. They are never reported.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -12,6 +12,8 @@ import numpy as np
 from tinysec.ir import Array
 from tinysec.ir.forest import NO_CHILD, levels
 from tinysec.ir.forest_keys import SIGN, KeyedForest
+from tinysec.kernels.forest.forms import look_cycles, voting_cycles
+from tinysec.kernels.forest.outlook import outlook_of
 from tinysec.kernels.forest.plan import (
     BATCH_CYCLES,
     BYTE_SHAPES,
@@ -19,6 +21,7 @@ from tinysec.kernels.forest.plan import (
     HALF_MAX,
     KEY_IN_ADVANCE,
     KEY_IN_WALK,
+    MOST_SHORT_STEPS,
     RUNNERS,
     SPLIT_CYCLES,
     Plan,
@@ -29,10 +32,14 @@ _DEEPEST_TOP = 8
 _DEEPEST_GUESS = 64
 _FREE_BYTES = 48 * 1024  # below this, speed may cost any amount of padding
 _PADDING, _FRUGAL_PADDING = 1.2, 1.04  # above it, this much
+_UNCOUNTED = 1.5  # at most, what records, joints and ways for NaN make of the trees' bytes
 _CROWDED_BYTES = 768 * 1024  # and this much less where flash may run out
 _WALKED = 0.62  # the share of the trees that the early exit leaves, in a good forest
 _MOST_UNROLLED = 24  # steps of one lane
-_MOST_STRAIGHT = 128  # steps of a forest that is walked with no loop at all
+_MOST_STRAIGHT, _MOST_STRAIGHT_TREES = 512, 250  # in a walk with no loop: steps, and trees
+_MOST_LANES, _MOST_JOINED_STEPS = 6, 6  # in a loop, and in a voter
+_FLASH_A_STRAIGHT_STEP = 2048  # bytes; it takes up to 48 of them
+_JOINING = 0.04  # of the time: what each joined tree must save, beyond its share of the flash
 _MOST_SPLITS_AS_CODE, _MOST_SPLITS_OF_LONE_TREE, _MOST_TREES_AS_CODE = 1200, 4096, 48
 _MOST_LINKED_BYTES = 448 * 1024
 _MOST_LINKED_NODES = 2000  # in a tree; links have 16 bits
@@ -66,20 +73,20 @@ class _Profile:
     splits_above: Array  # [depth]
 
 
-def plan_walk(forest: KeyedForest, fast_bytes: int) -> Plan:
-    planner = _Planner(forest, fast_bytes)
+def plan_walk(forest: KeyedForest, fast_bytes: int, flash_bytes: int) -> Plan:
+    planner = _Planner(forest, fast_bytes, flash_bytes)
     best = min(planner.candidates(), key=planner.rank)
     forest, profile, trees = best.forest, planner.profile, best.trees
     splits = profile.splits_above[-1]
     if best.compact or splits > (_MOST_SPLITS_OF_LONE_TREE if trees == 1 else _MOST_SPLITS_AS_CODE):
-        return best
+        return planner.best_joined(best)
     # A loop can only stop after a whole group.
     count = len(best.groups)
     cycles = best.cycles + (_STRAIGHT_START if count == 1 else _LOOP_START + best.cycles / count)
     can_be_code = trees <= _MOST_TREES_AS_CODE and forest.shares.size < HALF_MAX // 2
     as_code = _cycles_as_code(forest, profile)
     if trees > 1 and not (can_be_code and as_code < cycles):
-        return best
+        return planner.best_joined(best)
     # Only the exact walk reads the tables now, so they may as well be small.
     plan = planner.grouped(trees, planner.tops[0], linked=False)
     steps = float(profile.visits[forest.leaf < 0].sum())
@@ -87,8 +94,8 @@ def plan_walk(forest: KeyedForest, fast_bytes: int) -> Plan:
 
 
 class _Planner:
-    def __init__(self, forest: KeyedForest, fast_bytes: int) -> None:
-        self.fast_bytes = fast_bytes
+    def __init__(self, forest: KeyedForest, fast_bytes: int, flash_bytes: int) -> None:
+        self.fast_bytes, self.flash_bytes = fast_bytes, max(flash_bytes, 1)
         self.compact, thresholds = forest.recipe == "compact", forest.threshold[forest.leaf < 0]
         splits = len(thresholds)
         is_large = splits >= (0 if self.compact else _NARROW_FROM)
@@ -117,8 +124,8 @@ class _Planner:
 
     def candidates(self) -> Iterator[Plan]:
         linked = self.can_link
-        for top in self._affordable_tops(_LINKED_BYTES if linked else self.split_bytes + 1):
-            for lanes in _lane_counts(self.trees, top, self.depth, self.compact, linked):
+        for top in self._affordable_tops(self._node_bytes(linked)):
+            for lanes in self._lane_counts(top, linked):
                 yield self.grouped(lanes, top, linked)
         can_relay = self.trees > RUNNERS and self.depth < _MOST_RELAYED_DEPTH and not self.compact
         shape_bytes = _shape_bytes(self.forest, min(FEWEST_RELAYED_TREES / self.trees, 1))
@@ -126,10 +133,20 @@ class _Planner:
             if can_relay and top < self.depth:
                 yield from (self._relayed(lanes, top) for lanes in (RUNNERS, 4))
 
+    def _lane_counts(self, top: int, linked: bool) -> Sequence[int]:
+        is_heap = top == self.depth and not self.compact
+        steps = np.clip(
+            self.flash_bytes // _FLASH_A_STRAIGHT_STEP, MOST_SHORT_STEPS, _MOST_STRAIGHT
+        )
+        is_small = self.trees * top <= steps and self.trees <= _MOST_STRAIGHT_TREES
+        if self.trees <= 3 or (is_heap and is_small):
+            return [self.trees]
+        return range(3, (_MOST_LANES if is_heap else 4 + linked) + 1)
+
     def rank(self, plan: Plan) -> float:
         """Cycles, as the mean of both entry points, on the board and in zero-wait memory."""
         conversion = min(len(plan.forest.columns) * KEY_IN_ADVANCE, plan.steps * KEY_IN_WALK)
-        tops, tails = self._bytes(plan.top, _LINKED_BYTES if plan.linked else self.split_bytes + 1)
+        tops, tails = self._bytes(plan.top, self._node_bytes(plan.linked))
         slow_tops = max(1 - self.fast_bytes / tops, 0)
         slow_tails = min(max(tops + tails - self.fast_bytes, 0) / max(tails, 1), 1)
         # A packed node lies in three cache lines, which its children often share.
@@ -138,13 +155,39 @@ class _Planner:
         misses = slow_tops * self.trees * plan.top + slow_tails * float(lines)
         return plan.cycles + (conversion + misses * _MISS_CYCLES) / 2
 
+    def best_joined(self, plan: Plan) -> Plan:
+        """Joining trees saves additions, and has to be worth its larger rows."""
+        if plan.tail or not plan.top or plan.compact or plan.frugal:
+            return plan
+        outlook = outlook_of(plan)
+
+        def price(plan: Plan) -> float:
+            voting = min(voting_cycles(plan, outlook).values(), default=np.inf)
+            size = plan.row_bytes / self.flash_bytes + _JOINING * (plan.joined - 1)
+            return (plan.cycles + voting + look_cycles(plan.classes)) * (1 + size)
+
+        def lane_counts(joined: int) -> Sequence[int]:
+            if plan.is_straight:
+                return [self.trees + -self.trees % joined]
+            return range(joined, _MOST_LANES + 1, joined)
+
+        joinings = [
+            replace(self.grouped(lanes, plan.top, plan.linked), joined=joined)
+            for joined in range(2, min(_MOST_JOINED_STEPS // plan.top, self.trees) + 1)
+            for lanes in lane_counts(joined)
+        ]
+        return min([plan, *joinings], key=price)
+
+    def _node_bytes(self, linked: bool) -> int:
+        return _LINKED_BYTES if linked else self.split_bytes + 1
+
     def _bytes(self, top: int, node_bytes: int) -> tuple[int, int]:
         """Of the tops, and of the tails."""
         tail = int(self.profile.splits_above[-1] - self.profile.splits_above[top])
         return (self.trees << top) * (self.split_bytes + _EXIT_BYTES), tail * node_bytes
 
     def _affordable_tops(self, node_bytes: int) -> list[int]:
-        usual_bytes = _LINKED_BYTES if self.can_link else self.split_bytes + 1
+        usual_bytes = self._node_bytes(self.can_link)
         room: float = min(sum(self._bytes(top, usual_bytes)) for top in self.tops)
         if (self.frugal or room > _CROWDED_BYTES) and not self.compact:
             room = max(room * _FRUGAL_PADDING, self.spare_bytes, _FREE_BYTES)
@@ -170,6 +213,8 @@ class _Planner:
             unrolled=0,
             steps=groups.size * top,
             cycles=len(groups) * cycles,
+            room=self.fast_bytes
+            - int(_UNCOUNTED * sum(self._bytes(top, self._node_bytes(linked)))),
         )
 
     def grouped(self, lanes: int, top: int, linked: bool) -> Plan:
@@ -220,12 +265,6 @@ def _cycles_as_code(forest: KeyedForest, profile: _Profile) -> float:
 def has_short_mantissas(thresholds: Array) -> bool:
     """As when the features are small counts."""
     return bool(((thresholds >= SIGN) & (thresholds & 0xFFFF == 0)).all())
-
-
-def _lane_counts(trees: int, top: int, depth: int, compact: bool, linked: bool) -> list[int]:
-    if trees <= 3 or (top == depth and trees * top <= _MOST_STRAIGHT and not compact):
-        return [trees]
-    return [3, 4, 5, 6] if top == depth and not compact else [3, 4, 5][: 2 + linked]
 
 
 def _with_blank_tree(forest: KeyedForest) -> KeyedForest:

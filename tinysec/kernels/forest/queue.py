@@ -5,50 +5,74 @@ is *refined*: its excess is taken off. So is each class that may still be ahead 
 """
 
 from collections.abc import Iterator, Sequence
+from itertools import product
 
+from tinysec.kernels.forest.forms import FINE_STEPS
 from tinysec.kernels.forest.frame import Frame
 from tinysec.kernels.forest.plan import Plan
+from tinysec.kernels.forest.rows import PART_BITS
 from tinysec.kernels.forest.schedule import Assembler
-from tinysec.kernels.forest.votes import FINE_STEPS, Votes
+from tinysec.kernels.forest.votes import Votes
 
 LOOK = ".Llook%="  # the caller's label, where it starts to find the leader
 _SUMS_IN_REGISTERS = 7
 _FULL_BYTE, _MARK = 0xFF, 0x8000
-_FINE_ZERO = 512  # keeps the rank of any refined class clear of that of none
+_FINE_ZERO = 1024  # keeps the rank of any refined class clear of that of none
+
+
+def passes(plan: Plan, votes: Votes) -> int:
+    """Over the rows of one turn, each for as many words as the registers hold."""
+    is_one_turn = votes.form == "queued" and votes.rows.at_once == plan.voters
+    return -(-votes.rows.words // (_SUMS_IN_REGISTERS + is_one_turn))
 
 
 class Queue:
-    """Its ends are counted in words from the stack pointer. Code zero pads it, and adds nothing."""
+    """It holds the addresses of rows; or their codes if it sifts, since most leaves do not stay.
+    The first row pads it, and adds nothing. Its ends count in words from the stack pointer."""
 
     def __init__(self, plan: Plan, votes: Votes, asm: Assembler, frame: Frame) -> None:
         self.plan, self.votes, self.asm, self.frame = plan, votes, asm, frame
         self.sifts, self.first = votes.form == "sifted", frame.queue_start // 4
-        self.is_one_turn = not self.sifts and votes.rows_at_once == plan.groups.size
+        self.is_one_turn = not self.sifts and votes.rows.at_once == plan.voters
         # A sum of bytes that has saturated may stand for any. In a wider tally, it sets a mark.
-        self._marks = not self.sifts and not votes.in_bytes
+        self._in_parts = len(votes.rows.parts) > 1
+        self._marks = not self.sifts and not votes.rows.in_bytes
 
     def start(self, zero: str) -> Iterator[str]:
-        frame, end = self.frame, self.first + self.plan.lanes * self.plan.is_straight
+        frame, end = self.frame, self.first + self.plan.voters * self.plan.is_straight
         yield from (f"str {zero}, {frame.best}", f"str {zero}, {frame.second}")
         for slot, word in [(frame.queue_end, end), (frame.queue_added, self.first)]:
             yield from (f"mov $queue, #{word}", f"str $queue, {slot}")
 
     def _tally(self, index: str) -> tuple[str, str]:
         """The suffix for its width, and its address."""
-        return ("b", f"[sp, {index}]") if self.votes.in_bytes else ("h", f"[sp, {index}, lsl #1]")
+        return (
+            ("b", f"[sp, {index}]") if self.votes.rows.in_bytes else ("h", f"[sp, {index}, lsl #1]")
+        )
 
     def add(self, lanes: Sequence[int]) -> Iterator[str]:
-        if self.plan.is_straight:
-            yield from (f"str $code{lane}, [sp, #{4 * (self.first + lane)}]" for lane in lanes)
-            return
-        yield f"ldr $queue, {self.frame.queue_end}"
+        end = self.frame.queue_end
         if self.sifts:
-            yield from self._sift(lanes)
+            yield from (f"ldr $queue, {end}", *self._sift(lanes), f"str $queue, {end}")
+            return
+        yield f"ldr $votes, {self.frame.votes}"
+        if self.plan.is_straight:
+            for lane in lanes:
+                yield from self._store_address(lane, f"[sp, #{4 * (self.first + lane)}]")
         else:
-            yield "add $place, sp, $queue, lsl #2"
-            yield from (f"str $code{lane}, [$place, #{4 * lane}]" for lane in lanes)
-            yield f"add $queue, $queue, #{len(lanes)}"
-        yield f"str $queue, {self.frame.queue_end}"
+            yield from (f"ldr $queue, {end}", "add $place, sp, $queue, lsl #2")
+            yield from (f"add $queue, $queue, #{len(lanes)}", f"str $queue, {end}")
+            for word, lane in enumerate(lanes):
+                yield from self._store_address(lane, f"[$place, #{4 * word}]")
+
+    def _store_address(self, lane: int, place: str) -> Iterator[str]:
+        """If the rows are in parts, ``$votes`` gives each part's origin."""
+        origin = f"$origin{lane}" if self._in_parts else "$votes"
+        if self._in_parts:
+            yield f"lsr {origin}, $code{lane}, #{PART_BITS}"
+            yield f"ldr {origin}, [$votes, {origin}, lsl #2]"
+        yield f"add $address{lane}, {origin}, $code{lane}, lsl #3"
+        yield f"str $address{lane}, {place}"
 
     def _sift(self, lanes: Sequence[int]) -> Iterator[str]:
         """Every code is written to the queue, but only a mixed leaf's stays. Every leaf adds to a
@@ -60,18 +84,22 @@ class Queue:
             yield from (f"cmp $code{lane}, #{blank + 1}", "adc $queue, $queue, #0")
         for lane in lanes:
             tally, (width, place) = f"$tally{lane}", self._tally(f"$class{lane}")
-            yield from (f"ldr{width} {tally}, {place}", f"add {tally}, {tally}, #{self.votes.unit}")
+            yield from (
+                f"ldr{width} {tally}, {place}",
+                f"add {tally}, {tally}, #{self.votes.rows.unit}",
+            )
             yield f"str{width} {tally}, {place}"
 
     def catch_up(self, before: list[str]) -> None:
         """Adds the rows that have come since the last time."""
-        asm, frame, count = self.asm, self.frame, self.votes.rows_at_once
-        size, state = self.plan.groups.size, ["$votes", "$queue", "$last"]
+        asm, frame, count = self.asm, self.frame, self.votes.rows.at_once
+        size, state = self.plan.voters, ["$queue", "$last", *["$votes"] * self.sifts]
         start = [*before, f"ldr $votes, {frame.votes}", f"ldr $end, {frame.queue_end}"]
         start += [f"ldr $added, {frame.queue_added}", f"str $end, {frame.queue_added}"]
         start += ["add $last, sp, $end, lsl #2", "add $queue, sp, $added, lsl #2"]
         padding = count if self.sifts else -size % count
-        start += ["mov $nothing, #0"] * bool(padding)
+        blank = "ldr $nothing, [$votes]" if self._in_parts else "mov $nothing, $votes"
+        start += ["mov $nothing, #0" if self.sifts else blank] * bool(padding)
         asm.schedule([*start, *(f"str $nothing, [$last, #{4 * n}]" for n in range(padding))], state)
         if self.is_one_turn:
             asm.schedule(self._add_rows())
@@ -82,23 +110,34 @@ class Queue:
         onward = f"add $queue, $queue, #{4 * count}", "cmp $queue, $last"
         asm.schedule([*self._add_rows(), *onward], state)
         asm.add("blo 3b", "12:")
+        if self._marks:
+            self._mark_saturated()
+
+    def _passes(self) -> Iterator[tuple[int, range, str]]:
+        """Each one's words, and where it notes the sums that saturate: a bit for each word."""
+        words, count = self.votes.rows.words, passes(self.plan, self.votes)
+        for number in range(count):
+            span = range(words * number // count, words * (number + 1) // count)
+            yield number, span, f"[sp, #{4 * (2 * words + number)}]"
 
     def _add_rows(self) -> Iterator[str]:
-        words = self.votes.words
-        passes = -(-words // (_SUMS_IN_REGISTERS + self.is_one_turn))
-        for number in range(passes):
-            span = range(words * number // passes, words * (number + 1) // passes)
-            for row in range(self.votes.rows_at_once):
+        for number, span, notes in self._passes():
+            for row in range(self.votes.rows.at_once):
                 code = f"$row{row}_{number}"
                 yield f"ldr {code}, [$queue, #{4 * row}]"
-                yield f"add {code}, $votes, {code}, lsl #2"
+                yield from [f"add {code}, $votes, {code}, lsl #3"] * self.sifts
                 for word in span:
                     total = f"$bytes{word}"
                     value = f"$vote{word}_{row}" if row else total
                     yield f"ldr {value}, [{code}, #{4 * word}]"
                     yield from [f"uqadd8 {total}, {total}, {value}"] * bool(row)
-            store = self._store_bytes if self.votes.in_bytes else self._widen
-            yield from (line for word in span for line in store(word))
+            yield from [f"ldr $notes, {notes}", "mov $nearly, #0xFEFEFEFE"] * self._marks
+            for bit, word in enumerate(span):
+                if self._marks:
+                    yield f"uqsub8 $full{word}, $bytes{word}, $nearly"
+                    yield f"orr $notes, $notes, $full{word}" + f", lsl #{bit}" * bool(bit)
+                yield from (self._store_bytes if self.votes.rows.in_bytes else self._widen)(word)
+            yield from [f"str $notes, {notes}"] * self._marks
 
     def _store_bytes(self, word: int) -> Iterator[str]:
         total, place = f"$bytes{word}", f"[sp, #{4 * word}]"
@@ -108,16 +147,28 @@ class Queue:
         yield f"str {total}, {place}"
 
     def _widen(self, word: int) -> Iterator[str]:
-        total, full = f"$bytes{word}", f"$full{word}"
-        yield from [f"mov {full}, #0xFEFEFEFE", f"uqsub8 {full}, {total}, {full}"] * self._marks
         for half in (0, 1):
             wide, place = f"$wide{word}_{half}", f"[sp, #{8 * word + 4 * half}]"
             yield f"ldr {wide}, {place}"
-            yield f"uxtab16 {wide}, {wide}, {total}{', ror #8' * half}"
-            if self._marks:
-                yield f"and $mark{word}_{half}, {full}, #{0x0001_0001 << 8 * half}"
-                yield f"orr {wide}, {wide}, $mark{word}_{half}, lsl #{15 - 8 * half}"
+            yield f"uxtab16 {wide}, {wide}, $bytes{word}{', ror #8' * half}"
             yield f"str {wide}, {place}"
+
+    def _mark_saturated(self) -> None:
+        for _, span, notes in self._passes():
+            self.asm.schedule([f"ldr $notes, {notes}", "cmp $notes, #0"], ["$notes"])
+            self.asm.add("beq 13f")
+            block = ["mov $marks, #0x80008000"]
+            for (bit, word), half in product(enumerate(span), (0, 1)):
+                wide, mark = f"$wide{word}_{half}", f"$mark{word}_{half}"
+                place = f"[sp, #{8 * word + 4 * half}]"
+                block.append(f"and {mark}, $marks, $notes, lsl #{15 - 8 * half - bit}")
+                block += [
+                    f"ldr {wide}, {place}",
+                    f"orr {wide}, {wide}, {mark}",
+                    f"str {wide}, {place}",
+                ]
+            self.asm.schedule(block)
+            self.asm.add("13:")
 
     def doubt(self) -> Iterator[str]:
         """Under a unit for each row. Once a class is refined, only the ranks can decide."""
@@ -151,11 +202,10 @@ class Queue:
 
     def _sum_column(self, total: str, keep: list[str]) -> None:
         """Adds up the leader's ``$excess``, or its ``$whole`` rounded share, over the queue."""
-        asm, frame, rows = self.asm, self.frame, range(self.votes.rows_at_once)
-        start = [f"ldr $column, {frame.votes}", "add $column, $column, $winner"]
-        if total == "$excess":
-            start.append(f"addw $column, $column, #{4 * self.votes.words}")
-        elif not self.votes.in_bytes:  # bytes 1 and 2 have changed places
+        asm, frame, rows = self.asm, self.frame, range(self.votes.rows.at_once)
+        start = [f"addw $column, $winner, #{4 * self.votes.rows.words * (total == '$excess')}"]
+        start += [f"ldr $votes, {frame.votes}", "add $column, $column, $votes"] * self.sifts
+        if total == "$whole" and not self.votes.rows.in_bytes:  # bytes 1 and 2 have changed places
             start += ["eor $swap, $winner, $winner, lsr #1", "and $swap, $swap, #1"]
             start += ["add $swap, $swap, $swap, lsl #1", "eor $column, $column, $swap"]
         start += [f"ldr $end, {frame.queue_end}", "add $last, sp, $end, lsl #2"]
@@ -165,9 +215,9 @@ class Queue:
         turn = [f"add $next, $queue, #{4 * len(rows)}", "cmp $next, $last"]
         for row in rows:
             turn += [f"ldr $code{row}, [$queue, #{4 * row}]"]
-            turn += [f"ldrb $byte{row}, [$column, $code{row}, lsl #2]"]
+            turn += [f"ldrb $byte{row}, [$column, $code{row}{', lsl #3' * self.sifts}]"]
             turn += [f"add {total}, {total}, $byte{row}"]
-        turns = self.votes.classes * -(-self.plan.groups.size // len(rows))
+        turns = self.votes.classes * -(-self.plan.voters // len(rows))
         asm.add("5:", f"{total[1:]}%=_at_most_{turns}:")
         asm.schedule([*turn, "mov $queue, $next"], state)
         asm.add("blo 5b")

@@ -11,6 +11,7 @@ from tinysec.kernels.forest.tails import LINKED_PLACES, PACKED_HEADER
 
 _BIAS = 2 * NAN_KEYS + 1  # added to a float's bits, shifted left, it carries for NaN alone
 _SET_BIAS = f"mvn $bias, #{~_BIAS & 0xFFFF_FFFF}"
+_MOST_EVEN_IMMEDIATE = 512
 TOP_BASES = ("$bias", "$top_thresholds", "$top_features")
 TAIL_BASES = ("$bias", "$tail", "$features", "$links", "$thresholds")
 
@@ -28,22 +29,31 @@ class Steps:
         return [_SET_BIAS] * self.floats
 
     def top_bases(self) -> Iterator[str]:
-        places = self.tables.top
         yield from self.bias()
-        yield from offset("$top_thresholds", "$block", places["threshold"])
-        if self.plan.top > 1:
-            yield from offset("$top_features", "$block", places[self.feature])
+        yield from offset("$top_thresholds", "$block", self.tables.top["threshold"])
+        yield from self._top_features("$block", 0)
 
-    def top(self, lanes: Sequence[int], result: str) -> Iterator[str]:
-        """Leaves each lane's exit in ``{result}{lane}``."""
+    def top_bases_again(self) -> list[str]:
+        """From ``$top_thresholds``, after something that needed the other registers."""
+        return [*self.bias(), *self._top_features("$top_thresholds", self.tables.top["threshold"])]
+
+    def _top_features(self, base: str, place: int) -> list[str]:
+        distance = self.tables.top[self.feature] - place
+        return offset("$top_features", base, distance) * (self.plan.top > 1)
+
+    def top(self, voters: Sequence[int], result: str) -> Iterator[str]:
+        """Leaves each voter's exit, or its joint's code, in ``{result}{voter}``."""
         plan, tables = self.plan, self.tables
+        lanes = plan.voter_lanes[list(voters)].ravel().tolist()
         zero, exits = f"$zero{lanes[0]}", f"$exits{lanes[0]}"
         # With few lanes, the time goes to waiting, and two loads that wait together make it worse.
         together = plan.in_records and len(lanes) > 3
         yield f"uqsub16 {zero}, $x, $x"  # which must be first in its cycle, as the order assumes
+        origin = 2 * plan.lanes * (4 * plan.lanes > _MOST_EVEN_IMMEDIATE)
+        yield from [f"addw {zero}, {zero}, #{origin}"] * bool(origin)
         for lane in lanes:
             yield from self._root(lane)
-            yield f"adc $heap{lane}, {zero}, #{2 * (plan.lanes + lane)}"
+            yield f"adc $heap{lane}, {zero}, #{2 * (plan.lanes + lane) - origin}"
         for level in range(1, plan.top):
             for lane in lanes:
                 node, tag = f"$heap{lane}", f"{lane}_{level}"
@@ -56,10 +66,15 @@ class Steps:
                 ]
                 yield from self._split(tag, feature, threshold, together)
                 yield f"adc {node}, {node}, {node}"
-        yield from offset(exits, "$top_thresholds", tables.top["exit"] - tables.top["threshold"])
-        layout = tables.widths["exit"], tables.strides["exit"]
+        for first, *others in plan.voter_lanes[list(voters)].tolist():
+            yield from (
+                f"add $heap{first}, $heap{n}, $heap{first}, lsl #{plan.top}" for n in others
+            )
+        array = "joint" if plan.joined > 1 else "exit"
+        yield from offset(exits, "$top_thresholds", tables.top[array] - tables.top["threshold"])
+        layout = tables.widths[array], tables.strides[array]
         sign = "s" * (bool(plan.tail) and plan.linked)
-        yield from (load(f"{result}{n}", exits, f"$heap{n}", *layout, sign) for n in lanes)
+        yield from (load(f"{result}{n}", exits, f"$heap{n}", *layout, sign) for n in voters)
 
     def _root(self, lane: int) -> Iterator[str]:
         tables, tag = self.tables, f"{lane}_root"

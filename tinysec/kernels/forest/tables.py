@@ -14,9 +14,11 @@ import numpy as np
 
 from tinysec.ir import Array
 from tinysec.ir.forest_keys import SIGN
+from tinysec.kernels.forest.joints import first_joint
 from tinysec.kernels.forest.packer import Packer, narrowest
 from tinysec.kernels.forest.plan import Plan
 from tinysec.kernels.forest.tails import Segment, linked_tail, packed_tail
+from tinysec.kernels.forest.votes import Votes
 
 _TOPS_BYTES = 8 * 1024
 NAN_KEYS = 0x7F_FFFF  # on each side of zero
@@ -45,11 +47,11 @@ def stored_keys(keys: Array) -> Array:
     return np.where(keys >= SIGN, keys + NAN_KEYS, keys - NAN_KEYS)
 
 
-def pack_tables(plan: Plan, codes: Array, features: Mapping[str, Array], fast_bytes: int) -> Tables:
-    """``codes`` are by leaf. ``features`` name arrays, and map a column to its place in a row."""
+def pack_tables(plan: Plan, votes: Votes, features: Mapping[str, Array], fast_bytes: int) -> Tables:
+    """``features`` name arrays, and map a column to its place in a row."""
     fields = _split_fields(plan, features)
-    heap, exits = _heap(plan)
-    codes = codes.astype(narrowest(codes.max()))
+    heap, exits = plan.heaps
+    codes = votes.codes.astype(narrowest(votes.codes.max()))
     tails: list[Segment] = []
     headers: list[Mapping[str, int]] = [{}] * len(heap)
     widths: Mapping[str, int] = {}
@@ -68,6 +70,9 @@ def pack_tables(plan: Plan, codes: Array, features: Mapping[str, Array], fast_by
         {name: values[nodes] for name, values in fields.items()} | {"exit": below}
         for nodes, below in zip(heap, exits, strict=True)
     ]
+    if (joints := votes.joint_codes) is not None:
+        for block, joint in zip(blocks, joints.astype(narrowest(joints.max())), strict=True):
+            block["joint"] = joint
     at_once = max(_TOPS_BYTES // sum(values.nbytes for values in blocks[0].values()), 1)
     # A relay steps from block to block within a batch.
     counts = [len(tail.starts) for tail in tails] if plan.relay else [at_once] * len(blocks)
@@ -97,17 +102,6 @@ def _split_fields(plan: Plan, features: Mapping[str, Array]) -> dict[str, Array]
     return {"threshold": threshold, **places, "missing_left": forest.missing_left}
 
 
-def _heap(plan: Plan) -> tuple[Array, Array]:
-    """For each group, the nodes of its heap and those just below."""
-    forest, level = plan.forest, plan.groups
-    heap = level[:, :0]
-    for _ in range(plan.top):
-        heap = np.hstack([heap, level])
-        children = np.stack([forest.right[level], forest.left[level]], axis=2)
-        level = np.where(children < 0, level[..., None], children).reshape(len(level), -1)
-    return heap, level
-
-
 def _tops(
     plan: Plan, headers: list[Mapping[str, int]], blocks: list[dict[str, Array]]
 ) -> tuple[Segment, dict[str, int], dict[str, int]]:
@@ -116,12 +110,14 @@ def _tops(
     strides = {name: values.itemsize for name, values in blocks[0].items()}
     record = _record(blocks[0])
     fields = dict(record.fields or {}) if plan.in_records else {}
+    # Exits outnumber the nodes by one a lane, so they start that many records earlier.
+    spare = plan.lanes * ("exit" in fields)
+    firsts = dict.fromkeys(strides, plan.lanes) | {"exit": plan.lanes << plan.top}
+    if "joint" in strides:
+        firsts["joint"] = first_joint(plan)
     for header, block in zip(headers, blocks, strict=True):
         start = packer.align(4)
         packer.add(np.array(list(header.values()), np.int32))
-        # Exits outnumber the nodes by one a lane, so they start that many records earlier.
-        spare = plan.lanes * ("exit" in fields)
-        firsts = {name: plan.lanes << plan.top * (name == "exit") for name in block}
         if fields:
             records = np.zeros(spare + len(block["threshold"]), record)
             for name, (_, within, *_) in fields.items():

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator, Sequence
 from tinysec.kernels.forest.frame import Frame
 from tinysec.kernels.forest.instructions import offset
 from tinysec.kernels.forest.plan import Plan
-from tinysec.kernels.forest.queue import Queue
+from tinysec.kernels.forest.queue import Queue, passes
 from tinysec.kernels.forest.schedule import Assembler
 from tinysec.kernels.forest.votes import Votes
 
@@ -30,15 +30,16 @@ class Tally:
         self.listed, queued = votes.form == "listed", votes.form in ("queued", "sifted")
         # The doubt comes after the classes, and after the blank leaves' tally.
         self.doubt_word = votes.blank + 1 if self.listed else votes.class_words
-        widens = queued and not votes.in_bytes
-        self.words = self.doubt_word + 1 if self.listed else votes.words << widens
+        widens = queued and not votes.rows.in_bytes
+        self.words = self.doubt_word + 1 if self.listed else votes.rows.words << widens
         sifted_words = (1 << votes.blank.bit_length() + widens) // 4 * (votes.form == "sifted")
-        queue_words = (plan.groups.size + votes.rows_at_once) * queued
+        self.words += passes(plan, votes) * (votes.form == "queued" and widens)  # for the marks
+        queue_words = (plan.voters + votes.rows.at_once) * queued
         self.frame = Frame(max(self.words, sifted_words), queue_words, line_words)
         self.queue = Queue(plan, votes, asm, self.frame) if queued else None
-        few_words = votes.form == "rows" and votes.words <= _WORDS_IN_REGISTERS
+        few_words = votes.form == "rows" and votes.rows.words <= _WORDS_IN_REGISTERS
         self.in_registers = few_words and plan.is_straight
-        self.sums = [f"$sum{word}" for word in range(votes.words) if few_words]
+        self.sums = [f"$sum{word}" for word in range(votes.rows.words) if few_words]
 
     @property
     def held(self) -> list[str]:
@@ -82,10 +83,10 @@ class Tally:
         return [*block, *fetch, *self._add_rows(lanes)]
 
     def _add_rows(self, lanes: Sequence[int]) -> Iterator[str]:
-        by_lane, plane = self.votes.row_stride > 1, 4 * len(self.votes.rows)
+        by_lane, plane = self.votes.row_stride > 1, 4 * len(self.votes.rows.values)
         for lane in lanes if by_lane else ():
             yield f"add $code{lane}, $votes, $code{lane}, lsl #2"
-        for word in range(self.votes.words):
+        for word in range(self.votes.rows.words):
             is_named = self.in_registers or self.votes.by_majority
             total = f"$sum{word}" if is_named else f"$total{word}_{lanes[0]}"
             base = f"$base{word}_{lanes[0]}" if word else "$votes"
@@ -133,7 +134,7 @@ class Tally:
             asm.add(f"bhi {mixed}")
             asm.add_aside(f"{mixed}:", *self._mixed_leaf(lane), f"b {back}")
         place = f"[sp, $code{lane}, lsl #2]"
-        asm.add(f"ldr $tally, {place}", f"add $tally, $tally, #{votes.unit << 16}")
+        asm.add(f"ldr $tally, {place}", f"add $tally, $tally, #{votes.rows.unit << 16}")
         asm.add(f"str $tally, {place}", f"{back}:")
 
     def _mixed_leaf(self, lane: int) -> Iterator[str]:
@@ -155,5 +156,5 @@ class Tally:
         yield f"mixed{lane}%=_at_most_{max(most, 1)}:"
         yield from ("ldr $tally, [sp, $class, lsl #2]", "tst $entry, #1", load_next)
         yield "orr $tally, $tally, #1"
-        yield f"add $tally, $tally, $share, lsl #{votes.unit.bit_length() - 1}"
+        yield f"add $tally, $tally, $share, lsl #{votes.rows.unit.bit_length() - 1}"
         yield from ("str $tally, [sp, $class, lsl #2]", place, which, share, "beq 3b")

@@ -22,6 +22,7 @@ from tinysec.kernels.forest.votes import Votes, pack_votes
 
 _C_BYTES = 1024
 _BYTES_A_STEP = 8
+_READ_OF_A_ROW = 0.5  # of bytes; the rest is the excess
 _OFTEN = 0.01  # a heat that earns a place in fast memory
 _RARELY = 1e-4  # the heat of what only the exact walk reads
 
@@ -43,7 +44,7 @@ def trees_code(
     """``names`` are those of the user's features, if the trees read them: then they are public."""
     name, public, columns = context.name, names is not None, forest.columns
     fast_bytes = context.fast_bytes - 2 * int(forest.feature.max())  # keys are as wide as floats
-    plan = plan_walk(forest, fast_bytes)
+    plan = plan_walk(forest, fast_bytes, context.flash_bytes)
     votes = pack_votes(plan)
     is_tuned = plan.top > 0 and votes.classes <= MOST_CLASSES
     in_advance = is_tuned and plan.keys_in_advance and len(columns) <= MOST_CONVERTED
@@ -56,12 +57,13 @@ def trees_code(
         features["column"] = by_column
     vote_tables = _vote_tables(name, plan, votes)
     fast_bytes -= sum(table.values.nbytes for table in vote_tables if table.heat > _OFTEN)
-    tables = pack_tables(plan, votes.codes, features, fast_bytes)
+    tables = pack_tables(plan, votes, features, fast_bytes)
     slots = features["slot"][columns]
     width, has_keys = int(slots.max(initial=0)) + 1, public or in_advance
 
     # Where size counts, floats and keys share one walk.
-    hands_over = public and in_advance and plan.tail > 0 and not plan.linked
+    is_long = plan.is_straight and not plan.is_short
+    hands_over = public and in_advance and (is_long or (plan.tail > 0 and not plan.linked))
 
     def tuned(floats: bool) -> list[str]:
         feature = "column" if floats and "column" in features else "slot"
@@ -156,11 +158,11 @@ def _segments(name: str, plan: Plan, tables: Tables) -> Iterator[Constant]:
 def _vote_tables(name: str, plan: Plan, votes: Votes) -> list[Constant]:
     trees, constants = 0 if _is_lone_tree(plan) else plan.groups.size, []
     entries, entry_heat = votes.entries.view(np.uint16), _RARELY
-    if votes.form != "listed":
+    if len(votes.listings):
         listings = votes.listings.astype(narrowest(votes.listings.max()))
         constants.append(Constant(f"{name}_listings", listings, _RARELY))
-        if trees:
-            constants.append(Constant(f"{name}_rows", votes.stored_rows, trees / len(votes.rows)))
+    if votes.form != "listed":
+        constants += _row_tables(name, plan, votes) if trees else ()
     elif len(entries):
         rounded = np.pad(votes.rounded_values, (0, len(votes.values) % 2))[::-1]
         entries = np.concatenate([rounded, entries, np.zeros(2, np.uint16)])  # one is read ahead
@@ -169,6 +171,16 @@ def _vote_tables(name: str, plan: Plan, votes: Votes) -> list[Constant]:
         constants.append(Constant(f"{name}_entries", entries, entry_heat))
         constants.append(Constant(f"{name}_values", votes.values, _RARELY))
     return constants
+
+
+def _row_tables(name: str, plan: Plan, votes: Votes) -> Iterator[Constant]:
+    parts = votes.rows.parts
+    if len(parts) == 1:
+        yield Constant(f"{name}_rows", votes.stored_rows, plan.voters / len(votes.row_hits))
+        return
+    for number, part in enumerate(parts):
+        heat = max(float(votes.row_hits[part].mean()) * _READ_OF_A_ROW, _RARELY)
+        yield Constant(f"{name}_rows{number}", votes.stored_rows[part], heat)
 
 
 def _exact_walk_values(

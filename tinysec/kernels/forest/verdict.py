@@ -3,12 +3,12 @@
 import math
 from collections.abc import Collection, Iterable
 
+from tinysec.kernels.forest.forms import LOOKS_TO_STOP, look_cycles
 from tinysec.kernels.forest.instructions import constant
 from tinysec.kernels.forest.leader import leader, word_of
 from tinysec.kernels.forest.plan import BATCH_CYCLES
 from tinysec.kernels.forest.queue import LOOK
 from tinysec.kernels.forest.tally import LISTED_DOUBT, Tally
-from tinysec.kernels.forest.votes import LOOKS_TO_STOP, look_cycles
 
 _VOTE_CYCLES, _QUEUE_CYCLES = 4, 60
 _EARLIEST = 0.65  # of the groups left; sooner, the lead says too little of its pace
@@ -45,7 +45,7 @@ class Verdict:
 
     @property
     def _tree_cycles(self) -> float:
-        rows = self.votes.words * (self.votes.form == "rows")
+        rows = self.votes.rows.words * (self.votes.form == "rows")
         return self.plan.cycles / int(self.plan.groups.size) + (rows or _VOTE_CYCLES)
 
     @property
@@ -71,7 +71,7 @@ class Verdict:
             self.decide_by_majority(before, keep)
             return
         block = [*before, *leader(self.tally), *self._margin()]
-        block += [*constant("$swing", trees_left * self.votes.unit), "cmp $margin, $swing"]
+        block += [*constant("$swing", trees_left * self.votes.rows.unit), "cmp $margin, $swing"]
         self.asm.schedule(block, [*keep, "$winner"])
         self.asm.add("it gt", "movgt r2, $winner", "bgt 8f")
 
@@ -98,7 +98,7 @@ class Verdict:
     def decide_or_resume(self, before: list[str], resume: str, first_stop: int) -> None:
         """Stops if the groups left cannot undo the lead. If they can, the walk goes on to where
         a lead that keeps its pace would be enough."""
-        plan, asm, frame, unit = self.plan, self.asm, self.frame, self.votes.unit
+        plan, asm, frame, unit = self.plan, self.asm, self.frame, self.votes.rows.unit
         shift = plan.group_bytes.bit_length() - 1
         block = [*before, f"ldr $end, {frame.end}", f"ldr $place, {frame.group}"]
         block += ["sub $left, $end, $place", f"lsr $left, $left, #{shift}"]
