@@ -30,8 +30,8 @@ def compile_model(source: object, rows: Array | None, options: Options) -> Bundl
     # The caller's row and our copy of it take their share of the fast memory first.
     space = room(board, options, row_bytes=row_bytes(model) * 3 // 2)
     program = lower(model, rows, Request(options, space["dtcm"], space["flash"]))
-    flash_bytes = min(space["flash"], options.max_flash or space["flash"])
-    context = Context(options.name, space["dtcm"], flash_bytes)
+    # Larger tables can leave the fast memory, so they add to the worst case as well.
+    context = Context(options.name, space["dtcm"], 0 if any(options.budgets) else space["flash"])
     bundle = emit(model, program, generate(model, program, context), context, options, board)
     return bundle if rows is None else _verified(bundle, rows, options.min_agreement)
 

@@ -78,10 +78,10 @@ def test_sums_that_saturate_still_give_the_winner(form, emulator, monkeypatch):
     assert_right_on_emulator(model, compiled(model, **FORMS[form][1]), rows)
 
 
-def test_a_flash_budget_leaves_trees_unjoined():
+@pytest.mark.parametrize("budget", [{"max_flash": 1 << 20}, {"max_latency_us": 1000}])
+def test_a_budget_leaves_trees_unjoined(budget):
     model, joined, _ = built("joined")
-    lean = compiled(model, max_flash=stored_bytes(joined))
-    assert stored_bytes(lean) < 0.7 * stored_bytes(joined)
+    assert stored_bytes(compiled(model, **budget)) < 0.7 * stored_bytes(joined)
 
 
 @pytest.mark.parametrize(

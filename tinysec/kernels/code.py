@@ -17,7 +17,7 @@ CHUNK_BYTES = 32 * 1024  # arrays are split near this size, so that they can spr
 class Context:
     name: str  # the prefix of every symbol
     fast_bytes: int  # how many bytes of constants the zero-wait memory can take
-    flash_bytes: int = 0  # how many may be spent at all, of which speed can claim a share
+    flash_bytes: int = 0  # of which a kernel may spend a share on its mean speed
 
     def render(self, template: str, /, **values: Any) -> str:
         """Fill a template, in which ``name`` and ``NAME`` are the two prefixes."""
