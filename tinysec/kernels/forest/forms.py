@@ -22,6 +22,7 @@ BYTE_MAX, FINE_STEPS = 0xFF, 0xFF  # the second is of excess, in one unit
 _FREE_BYTES = 8 * 1024  # rows of this size need only be faster than lists
 _WORTH_LARGE_ROWS = {False: 1.05, True: 3}  # times as fast, by whether the plan is frugal
 _COMPACT_ROW_BYTES, _MOST_ROW_BYTES = 256, 512 * 1024
+_WIDE_UNITS = 2 << 16  # in the whole vote, since a 16-bit tally need only hold half
 _PEAK = 2.5  # what one rare leaf adds to a sum of bytes, in average highest shares
 _HOT_ROWS = 0.25  # of a queue's joined rows: the share that nearly all reads go to
 _PURE_CYCLES, _MIXED_CYCLES, _ENTRY_CYCLES, _ROW_CYCLES_PER_CLASS = 5, 14, 7.5, 0.68
@@ -71,7 +72,7 @@ def voting_cycles(plan: Plan, outlook: Outlook) -> dict[Form, float]:
         return cycles
     rows = voters * (1 + _ROW_CYCLES_PER_CLASS * classes)
     if not is_joined or plan.row_bytes <= plan.room:
-        doubt = min(outlook.mixed_trees, voters) / (2 << 16)
+        doubt = min(outlook.mixed_trees, voters) / _WIDE_UNITS
         cycles["rows"] = rows + _exact_cycles(plan, outlook, doubt)
     fits = plan.groups.size >= _FEWEST_QUEUED_TREES and voters <= _MOST_QUEUED[plan.relay]
     if fits and classes in _QUEUED_CLASSES and not plan.as_code:

@@ -200,6 +200,7 @@ class _Planner:
         groups = np.append(self.order, np.full(-self.trees % lanes, self.trees)).reshape(-1, lanes)
         cycles = top * max(_TOP.alone, lanes * _TOP.shared)
         cycles += _GROUP + _GROUP_PER_CLASS * min(self.forest.shares.shape[1], 16)
+        tree_bytes = sum(self._bytes(top, self._node_bytes(linked)))
         return Plan(
             forest=self.forest,
             visits=self.profile.visits,
@@ -213,8 +214,7 @@ class _Planner:
             unrolled=0,
             steps=groups.size * top,
             cycles=len(groups) * cycles,
-            room=self.fast_bytes
-            - int(_UNCOUNTED * sum(self._bytes(top, self._node_bytes(linked)))),
+            room=self.fast_bytes - int(_UNCOUNTED * tree_bytes),
         )
 
     def grouped(self, lanes: int, top: int, linked: bool) -> Plan:

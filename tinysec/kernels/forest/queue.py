@@ -22,8 +22,11 @@ _FINE_ZERO = 1024  # keeps the rank of any refined class clear of that of none
 
 def passes(plan: Plan, votes: Votes) -> int:
     """Over the rows of one turn, each for as many words as the registers hold."""
-    is_one_turn = votes.form == "queued" and votes.rows.at_once == plan.voters
-    return -(-votes.rows.words // (_SUMS_IN_REGISTERS + is_one_turn))
+    return -(-votes.rows.words // (_SUMS_IN_REGISTERS + _is_one_turn(plan, votes)))
+
+
+def _is_one_turn(plan: Plan, votes: Votes) -> bool:
+    return votes.form == "queued" and votes.rows.at_once == plan.voters
 
 
 class Queue:
@@ -33,9 +36,9 @@ class Queue:
     def __init__(self, plan: Plan, votes: Votes, asm: Assembler, frame: Frame) -> None:
         self.plan, self.votes, self.asm, self.frame = plan, votes, asm, frame
         self.sifts, self.first = votes.form == "sifted", frame.queue_start // 4
-        self.is_one_turn = not self.sifts and votes.rows.at_once == plan.voters
-        # A sum of bytes that has saturated may stand for any. In a wider tally, it sets a mark.
+        self.is_one_turn = _is_one_turn(plan, votes)
         self._in_parts = len(votes.rows.parts) > 1
+        # A sum of bytes that has saturated may stand for any. In a wider tally, it sets a mark.
         self._marks = not self.sifts and not votes.rows.in_bytes
 
     def start(self, zero: str) -> Iterator[str]:
@@ -46,9 +49,8 @@ class Queue:
 
     def _tally(self, index: str) -> tuple[str, str]:
         """The suffix for its width, and its address."""
-        return (
-            ("b", f"[sp, {index}]") if self.votes.rows.in_bytes else ("h", f"[sp, {index}, lsl #1]")
-        )
+        in_bytes = self.votes.rows.in_bytes
+        return ("b", f"[sp, {index}]") if in_bytes else ("h", f"[sp, {index}, lsl #1]")
 
     def add(self, lanes: Sequence[int]) -> Iterator[str]:
         end = self.frame.queue_end
@@ -77,17 +79,14 @@ class Queue:
     def _sift(self, lanes: Sequence[int]) -> Iterator[str]:
         """Every code is written to the queue, but only a mixed leaf's stays. Every leaf adds to a
         tally, but a mixed leaf's lies beyond the classes."""
-        blank = self.votes.blank
+        blank, unit = self.votes.blank, self.votes.rows.unit
         for lane in lanes:
             yield f"usat $class{lane}, #{blank.bit_length()}, $code{lane}"
             yield f"str $code{lane}, [sp, $queue, lsl #2]"
             yield from (f"cmp $code{lane}, #{blank + 1}", "adc $queue, $queue, #0")
         for lane in lanes:
             tally, (width, place) = f"$tally{lane}", self._tally(f"$class{lane}")
-            yield from (
-                f"ldr{width} {tally}, {place}",
-                f"add {tally}, {tally}, #{self.votes.rows.unit}",
-            )
+            yield from (f"ldr{width} {tally}, {place}", f"add {tally}, {tally}, #{unit}")
             yield f"str{width} {tally}, {place}"
 
     def catch_up(self, before: list[str]) -> None:
@@ -161,12 +160,9 @@ class Queue:
             for (bit, word), half in product(enumerate(span), (0, 1)):
                 wide, mark = f"$wide{word}_{half}", f"$mark{word}_{half}"
                 place = f"[sp, #{8 * word + 4 * half}]"
-                block.append(f"and {mark}, $marks, $notes, lsl #{15 - 8 * half - bit}")
-                block += [
-                    f"ldr {wide}, {place}",
-                    f"orr {wide}, {wide}, {mark}",
-                    f"str {wide}, {place}",
-                ]
+                shift = 15 - 8 * half - bit
+                block += [f"and {mark}, $marks, $notes, lsl #{shift}", f"ldr {wide}, {place}"]
+                block += [f"orr {wide}, {wide}, {mark}", f"str {wide}, {place}"]
             self.asm.schedule(block)
             self.asm.add("13:")
 

@@ -156,7 +156,7 @@ def _segments(name: str, plan: Plan, tables: Tables) -> Iterator[Constant]:
 
 
 def _vote_tables(name: str, plan: Plan, votes: Votes) -> list[Constant]:
-    trees, constants = 0 if _is_lone_tree(plan) else plan.groups.size, []
+    trees, constants = 0 if _is_lone_tree(plan) else plan.voters, []
     entries, entry_heat = votes.entries.view(np.uint16), _RARELY
     if len(votes.listings):
         listings = votes.listings.astype(narrowest(votes.listings.max()))
