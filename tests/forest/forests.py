@@ -117,7 +117,7 @@ FORMS = {
         {},
         {"lanes": 10, "keys_in_advance": False},
     ),
-    "heaps": (lambda: _forest(131, 4, 9, 13), {}, {"tail": 0, "is_straight": False}),
+    "heaps": (lambda: _forest(131, 4, 9, 13), {}, {"tail": 0, "top": 4, "is_straight": False}),
     "one group": (lambda: _forest(3, None, 6, 3, 2500, 0.4), {}, {"lanes": 3, "as_code": False}),
     "linked": (lambda: _forest(22, None, 8, 2, 600, 0.4), {}, {"linked": True, "as_code": False}),
     "majority": (lambda: _forest(30, 7, 40, 3, 600, 0.4), {}, {"by_majority": True, "top": 7}),

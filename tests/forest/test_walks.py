@@ -3,7 +3,6 @@
 import subprocess
 from dataclasses import replace
 from functools import cache
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -35,8 +34,7 @@ def built(form):
         patch.setattr(trees, "plan_walk", lambda *a: plans.append(plan_walk(*a)) or plans[-1])
         bundle = compiled(model, **options)
     plan, packed = plans[0], trees.pack_votes(plans[0])
-    parts = SimpleNamespace(in_parts=len(packed.rows.parts) > 1)
-    owners = plan, packed, packed.rows, parts
+    owners = plan, packed, packed.rows
     found = {key: next(getattr(it, key) for it in owners if hasattr(it, key)) for key in wanted}
     assert found == wanted
     return model, bundle, awkward_rows(bundle, x)
@@ -117,7 +115,7 @@ def test_tuned_walk_needs_no_optimiser_and_no_frame_register(form, emulator):
 
 
 @pytest.mark.parametrize(
-    "form", ["lone tree", "joined, in parts", "sifted bytes", "listed", "relay"]
+    "form", ["lone tree", "queued", "joined, in parts", "sifted bytes", "listed", "relay"]
 )
 @pytest.mark.parametrize(
     "compiler",

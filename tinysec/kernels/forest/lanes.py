@@ -56,7 +56,7 @@ class _Walk:
         """A small forest has no loop, and may look at the vote on the way."""
         tally, count, joined = self.tally, self.plan.voters, self.plan.joined
         block = [*tally.start(), *self.steps.top_bases()]
-        stops = [0]
+        at_once, stops = max(tally.lanes_at_once(_SIDE_BY_SIDE) // joined, 1), [0]
         for look in self.verdict.straight_looks():
             stop = -(-look // joined)
             if stop < count and (len(stops) == 1 or (stop - stops[-1]) * joined >= _BETWEEN_LOOKS):
@@ -65,16 +65,11 @@ class _Walk:
             if first:
                 self.verdict.decide_or_go_on(block, (count - first) * joined, ["$top_thresholds"])
                 block = self.steps.top_bases_again()
-            block = self._vote(block, range(first, last), tally.lanes_at_once(_SIDE_BY_SIDE))
+            for part in np.array_split(np.arange(first, last), -(-(last - first) // at_once)):
+                voters = part.tolist()
+                keep = TOP_BASES if voters[-1] < count - 1 else ()
+                block = tally.add([*block, *self.steps.top(voters, "$code")], voters, keep)
         self.verdict.decide(tally.catch_up(block))
-
-    def _vote(self, block: list[str], voters: range, lanes: int) -> list[str]:
-        """Walks and adds trees that have no tail, about so many ``lanes`` at a time."""
-        batches = -(-len(voters) // max(lanes // self.plan.joined, 1))
-        for batch in map(np.ndarray.tolist, np.array_split(voters, batches)):
-            keep = TOP_BASES if batch[-1] < len(self.plan.voter_lanes) - 1 else ()
-            block = self.tally.add([*block, *self.steps.top(batch, "$code")], batch, keep)
-        return block
 
     def in_groups(self) -> None:
         plan, frame, asm, verdict = self.plan, self.frame, self.asm, self.verdict
@@ -98,13 +93,10 @@ class _Walk:
             verdict.decide(rest)
 
     def _group(self) -> None:
-        plan, asm, lanes = self.plan, self.asm, range(self.plan.lanes)
+        plan, asm, voters = self.plan, self.asm, range(len(self.plan.voter_lanes))
         asm.add(f"groups%=_at_most_{len(plan.groups)}:")
-        block = list(self.steps.top_bases())
-        if plan.tail:
-            block = self.tally.add(self._tail([*block, *self.steps.top(lanes, "$i")]), lanes, ())
-        else:
-            block = self._vote(block, range(len(plan.voter_lanes)), plan.lanes)
+        block = [*self.steps.top_bases(), *self.steps.top(voters, "$i" if plan.tail else "$code")]
+        block = self.tally.add(self._tail(block) if plan.tail else block, voters, ())
         if len(plan.groups) == 1:
             asm.schedule(block)
             return

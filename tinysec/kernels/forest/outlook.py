@@ -1,4 +1,8 @@
-"""What a forest's training counts say about the vote on a new row. It guides choices alone."""
+"""What a forest's leaves and training counts say about the vote on a new row.
+
+``lengths`` and ``longest`` are exact, and the rounding bounds rest on them. The rest are guesses,
+which guide choices alone.
+"""
 
 from typing import NamedTuple
 

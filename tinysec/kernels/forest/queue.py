@@ -7,16 +7,15 @@ is *refined*: its excess is taken off. So is each class that may still be ahead 
 from collections.abc import Iterator, Sequence
 from itertools import product
 
-from tinysec.kernels.forest.forms import FINE_STEPS
+from tinysec.kernels.forest.forms import BYTE_MAX, FINE_STEPS
 from tinysec.kernels.forest.frame import Frame
 from tinysec.kernels.forest.plan import Plan
-from tinysec.kernels.forest.rows import PART_BITS
+from tinysec.kernels.forest.rows import MARK, PART_BITS
 from tinysec.kernels.forest.schedule import Assembler
 from tinysec.kernels.forest.votes import Votes
 
 LOOK = ".Llook%="  # the caller's label, where it starts to find the leader
 _SUMS_IN_REGISTERS = 7
-_FULL_BYTE, _MARK = 0xFF, 0x8000
 _FINE_ZERO = 1024  # keeps the rank of any refined class clear of that of none
 
 
@@ -37,7 +36,6 @@ class Queue:
         self.plan, self.votes, self.asm, self.frame = plan, votes, asm, frame
         self.sifts, self.first = votes.form == "sifted", frame.queue_start // 4
         self.is_one_turn = _is_one_turn(plan, votes)
-        self._in_parts = len(votes.rows.parts) > 1
         # A sum of bytes that has saturated may stand for any. In a wider tally, it sets a mark.
         self._marks = not self.sifts and not votes.rows.in_bytes
 
@@ -69,8 +67,8 @@ class Queue:
 
     def _store_address(self, lane: int, place: str) -> Iterator[str]:
         """If the rows are in parts, ``$votes`` gives each part's origin."""
-        origin = f"$origin{lane}" if self._in_parts else "$votes"
-        if self._in_parts:
+        origin = f"$origin{lane}" if self.votes.rows.in_parts else "$votes"
+        if self.votes.rows.in_parts:
             yield f"lsr {origin}, $code{lane}, #{PART_BITS}"
             yield f"ldr {origin}, [$votes, {origin}, lsl #2]"
         yield f"add $address{lane}, {origin}, $code{lane}, lsl #3"
@@ -97,7 +95,7 @@ class Queue:
         start += [f"ldr $added, {frame.queue_added}", f"str $end, {frame.queue_added}"]
         start += ["add $last, sp, $end, lsl #2", "add $queue, sp, $added, lsl #2"]
         padding = count if self.sifts else -size % count
-        blank = "ldr $nothing, [$votes]" if self._in_parts else "mov $nothing, $votes"
+        blank = "ldr $nothing, [$votes]" if self.votes.rows.in_parts else "mov $nothing, $votes"
         start += ["mov $nothing, #0" if self.sifts else blank] * bool(padding)
         asm.schedule([*start, *(f"str $nothing, [$last, #{4 * n}]" for n in range(padding))], state)
         if self.is_one_turn:
@@ -170,7 +168,7 @@ class Queue:
         """Under a unit for each row. Once a class is refined, only the ranks can decide."""
         yield from (f"ldr $doubt, {self.frame.queue_end}", f"ldr $refined, {self.frame.best}")
         yield from (f"subw $doubt, $doubt, #{self.first}", "add $doubt, $doubt, $refined")
-        yield from [f"and $mark, $top, #{_MARK}", "add $doubt, $doubt, $mark"] * self._marks
+        yield from [f"and $mark, $top, #{MARK}", "add $doubt, $doubt, $mark"] * self._marks
 
     def refine(self) -> None:
         """Takes ``$winner`` and ``$lead``. Ends the walk, or looks again without that class."""
@@ -190,8 +188,8 @@ class Queue:
     def _recount_if_saturated(self) -> None:
         """Such a leader may not be the first of its equals, so it has to be clear of them."""
         asm, homes = self.asm, dict(self.asm.homes)
-        asm.add(f"cmp $tally, #{_MARK if self._marks else _FULL_BYTE}", "blo 7f")
-        asm.add("add $others, $others, #1", "cmp $lead, #0", "it eq", f"moveq $others, #{_MARK}")
+        asm.add(f"cmp $tally, #{MARK if self._marks else BYTE_MAX}", "blo 7f")
+        asm.add("add $others, $others, #1", "cmp $lead, #0", "it eq", f"moveq $others, #{MARK}")
         self._sum_column("$whole", ["$excess", "$tally", "$others"])
         asm.add("mov $tally, $whole", "7:")
         asm.homes = homes

@@ -14,11 +14,11 @@ from tinysec.kernels.forest.forms import (
     MOST_SIFTED_IN_BYTES,
     Turns,
 )
-from tinysec.kernels.forest.plan import Plan
+from tinysec.kernels.forest.plan import HALF_MAX, Plan
 
 PART_BITS = 11  # the rows of bytes in a part have the same code above these
+MARK = 0x8000  # in a 16-bit tally of bytes, that one of them saturated
 _PART_BYTES = 8 << PART_BITS
-_TALLY_MAX, _UNMARKED_MAX = 0xFFFF, 0x7FFF
 _TOLERABLE_DOUBT = 0.25  # votes
 
 
@@ -39,10 +39,14 @@ class Rows(NamedTuple):
     in_bytes: bool = False  # whether the tallies have 8 bits
     parts: tuple[slice, ...] = (slice(None),)  # each is an array, with a memory of its own
 
+    @property
+    def in_parts(self) -> bool:
+        return len(self.parts) > 1
+
 
 def rounded(shares: Array, unit: int) -> Array:
     nearest = (shares * unit + WHOLE_SHARE // 2) // WHOLE_SHARE
-    return np.asarray(np.minimum(nearest, _TALLY_MAX), np.uint16)
+    return np.asarray(np.minimum(nearest, HALF_MAX), np.uint16)
 
 
 def no_rows(plan: Plan) -> Rows:
@@ -52,7 +56,7 @@ def no_rows(plan: Plan) -> Rows:
 def wide_rows(plan: Plan, ballots: Ballots, counts_mixed: bool, by_majority: bool) -> Rows:
     """Between groups, tallies may saturate: one that gets half of all shares has won."""
     trees = plan.trees
-    unit = (_TALLY_MAX - trees) // (trees if by_majority else max(plan.lanes, (trees + 1) // 2))
+    unit = (HALF_MAX - trees) // (trees if by_majority else max(plan.lanes, (trees + 1) // 2))
     halves = rounded(ballots.shares, unit)
     if counts_mixed:
         halves = np.column_stack([halves, ballots.mixed]).astype(np.uint16)
@@ -73,7 +77,7 @@ def queued_rows(plan: Plan, ballots: Ballots, turns: Turns) -> Rows:
 
 def sifted_rows(plan: Plan, ballots: Ballots) -> Rows:
     """Only mixed leaves get rows, and no sum of bytes can overflow."""
-    voters, classes = plan.voters, ballots.shares.shape[1]
+    voters, classes = plan.voters, plan.classes
     queued = float(ballots.hits[ballots.mixed].sum())
     in_bytes = voters <= MOST_SIFTED_IN_BYTES and queued * voters < BYTE_MAX * _TOLERABLE_DOUBT
     # The last turn is half empty, and each turn has to store its sums.
@@ -92,7 +96,7 @@ def _byte_rows(
     """``chosen`` start with a blank, which pads the queue."""
     shares = ballots.shares[chosen]
     fills_a_byte = BYTE_MAX * WHOLE_SHARE // max(int(shares.max()), 1)
-    unit = min(most_unit, fills_a_byte, _UNMARKED_MAX // plan.trees - 1)
+    unit = min(most_unit, fills_a_byte, (MARK - 1) // plan.trees - 1)
     scaled = np.pad(shares, ((0, 0), (0, -shares.shape[1] % 4))) * unit
     whole = -(-scaled // WHOLE_SHARE)
     excess = -((-scaled % WHOLE_SHARE) * -FINE_STEPS // WHOLE_SHARE)

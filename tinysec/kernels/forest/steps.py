@@ -44,7 +44,8 @@ class Steps:
     def top(self, voters: Sequence[int], result: str) -> Iterator[str]:
         """Leaves each voter's exit, or its joint's code, in ``{result}{voter}``."""
         plan, tables = self.plan, self.tables
-        lanes = plan.voter_lanes[list(voters)].ravel().tolist()
+        by_voter = plan.voter_lanes[list(voters)]
+        lanes = by_voter.ravel().tolist()
         zero, exits = f"$zero{lanes[0]}", f"$exits{lanes[0]}"
         # With few lanes, the time goes to waiting, and two loads that wait together make it worse.
         together = plan.in_records and len(lanes) > 3
@@ -66,7 +67,7 @@ class Steps:
                 ]
                 yield from self._split(tag, feature, threshold, together)
                 yield f"adc {node}, {node}, {node}"
-        for first, *others in plan.voter_lanes[list(voters)].tolist():
+        for first, *others in by_voter.tolist():
             yield from (
                 f"add $heap{first}, $heap{n}, $heap{first}, lsl #{plan.top}" for n in others
             )

@@ -156,17 +156,17 @@ def _segments(name: str, plan: Plan, tables: Tables) -> Iterator[Constant]:
 
 
 def _vote_tables(name: str, plan: Plan, votes: Votes) -> list[Constant]:
-    trees, constants = 0 if _is_lone_tree(plan) else plan.voters, []
+    voters, constants = 0 if _is_lone_tree(plan) else plan.voters, []
     entries, entry_heat = votes.entries.view(np.uint16), _RARELY
     if len(votes.listings):
         listings = votes.listings.astype(narrowest(votes.listings.max()))
         constants.append(Constant(f"{name}_listings", listings, _RARELY))
     if votes.form != "listed":
-        constants += _row_tables(name, plan, votes) if trees else ()
+        constants += _row_tables(name, plan, votes) if voters else ()
     elif len(entries):
         rounded = np.pad(votes.rounded_values, (0, len(votes.values) % 2))[::-1]
         entries = np.concatenate([rounded, entries, np.zeros(2, np.uint16)])  # one is read ahead
-        entry_heat = max(trees / len(entries), _RARELY)
+        entry_heat = max(voters / len(entries), _RARELY)
     if len(entries):
         constants.append(Constant(f"{name}_entries", entries, entry_heat))
         constants.append(Constant(f"{name}_values", votes.values, _RARELY))
@@ -174,11 +174,10 @@ def _vote_tables(name: str, plan: Plan, votes: Votes) -> list[Constant]:
 
 
 def _row_tables(name: str, plan: Plan, votes: Votes) -> Iterator[Constant]:
-    parts = votes.rows.parts
-    if len(parts) == 1:
+    if not votes.rows.in_parts:
         yield Constant(f"{name}_rows", votes.stored_rows, plan.voters / len(votes.row_hits))
         return
-    for number, part in enumerate(parts):
+    for number, part in enumerate(votes.rows.parts):
         heat = max(float(votes.row_hits[part].mean()) * _READ_OF_A_ROW, _RARELY)
         yield Constant(f"{name}_rows{number}", votes.stored_rows[part], heat)
 
