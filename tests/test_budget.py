@@ -196,7 +196,7 @@ def test_a_forest_fits_a_flash_budget(export, tmp_path):
 def test_a_wide_model_fits_a_latency_budget(emulator, monkeypatch):
     monkeypatch.setattr(distil, "_MOST_STEPS", 400)
     x, y, new_x, new_y = examples(100)
-    estimator = LogisticRegression(C=0.02).fit(x, y)
+    estimator = LogisticRegression(alpha=50).fit(x, y)
     plain = tinysec.compile(estimator, x)
     budget = measure(plain.bundle, Options(max_latency_us=1)).latency_us / 2
     shrunk = tinysec.compile(estimator, np.column_stack([x, y]), max_latency=budget)

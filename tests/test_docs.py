@@ -29,7 +29,14 @@ def run(command, folder):
 @pytest.fixture(scope="module")
 def after_demo(emulator, tmp_path_factory):
     folder = tmp_path_factory.mktemp("docs")
-    run(["sh", "-ec", "tinysec demo -o demo"], folder)
+    # The README's own script, in a checkout whose setup is done already.
+    (folder / "scripts").mkdir()
+    shutil.copy(ROOT / "scripts" / "demo", folder / "scripts")
+    (folder / "scripts" / "setup").symlink_to(shutil.which("true"))
+    (folder / ".venv").symlink_to(sys.prefix)
+    first_command = examples(ROOT / "README.md")[0][1].splitlines()[0]
+    run(["sh", "-ec", first_command], folder)
+    (folder / ".venv").unlink()
     return folder
 
 

@@ -56,7 +56,7 @@ LEFTOVERS = {
     "loss": lambda: SGDClassifier(loss="log_loss").fit(X, Y).sparsify(),
     "sparse": lambda: SVC().fit(sparse.csr_matrix(X), Y),
     "binarizer": lambda: OneVsRestClassifier(SVC()).fit(X, Y),
-    "paths": lambda: LogisticRegressionCV(Cs=2, cv=2, scoring="f1_macro").fit(X, Y),
+    "paths": lambda: LogisticRegressionCV(alphas=2, cv=2, scoring="f1_macro").fit(X, Y),
     "scorer": lambda: GridSearchCV(
         Pipeline([("clf", SVC())]),
         {"clf": [SVC(), KNeighborsClassifier(39)]},

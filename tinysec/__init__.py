@@ -1,27 +1,23 @@
 """Compile scikit-learn models to fixed-point C for the Cortex-M7."""
 
-from importlib import import_module
-from typing import Any
+# Lazy, so that the command line starts without numpy.
+lazy from tinysec.api import Compiled, compile, load
+lazy from tinysec.errors import TinysecError
+lazy from tinysec.estimators.detector import AdaptiveThreshold
+lazy from tinysec.estimators.spectrogram import Context, SpectralSummary, Spectrogram
+lazy from tinysec.estimators.traffic import TrafficFeatures
+lazy from tinysec.ir.pilots import estimate_link
 
-__version__ = "0.1.0"
-
-# Loaded on first use, so that the command line starts without numpy.
-_PUBLIC = {
-    "compile": "tinysec.api",
-    "load": "tinysec.api",
-    "Compiled": "tinysec.api",
-    "AdaptiveThreshold": "tinysec.estimators.detector",
-    "estimate_link": "tinysec.ir.pilots",
-    "TinysecError": "tinysec.errors",
-    "Spectrogram": "tinysec.estimators.spectrogram",
-    "SpectralSummary": "tinysec.estimators.spectrogram",
-    "Context": "tinysec.estimators.spectrogram",
-    "TrafficFeatures": "tinysec.estimators.traffic",
-}
-__all__ = list(_PUBLIC)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _PUBLIC:
-        raise AttributeError(f"module 'tinysec' has no attribute {name!r}")
-    return getattr(import_module(_PUBLIC[name]), name)
+__version__ = "0.2.0"
+__all__ = [
+    "AdaptiveThreshold",
+    "Compiled",
+    "Context",
+    "SpectralSummary",
+    "Spectrogram",
+    "TinysecError",
+    "TrafficFeatures",
+    "compile",
+    "estimate_link",
+    "load",
+]

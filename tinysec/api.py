@@ -3,7 +3,7 @@
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -25,9 +25,9 @@ from tinysec.options import (
 )
 from tinysec.readers.models import ModelFile
 from tinysec.readers.tables import Rows, rows_for
-
-if TYPE_CHECKING:
-    from tinysec.report.summary import BenchReport
+lazy from tinysec.bench import run_bench
+lazy from tinysec.budget import fit_budget
+lazy from tinysec.report.summary import BenchReport
 
 PathLike = str | os.PathLike[str]
 
@@ -74,14 +74,11 @@ class Compiled:
         emulator: str = "qemu",
         placement: str = "board",
         compare: bool = False,
-    ) -> "BenchReport":
+    ) -> BenchReport:
         """Run ``data``, or the rows given to the compiler, on an emulated Cortex-M7.
 
         The result prints as a table, and ``to_json()`` gives what ``tinysec bench --json`` does.
         """
-        from tinysec.bench import run_bench
-        from tinysec.report.summary import BenchReport
-
         rows = self.rows if data is None else rows_for(self.bundle.model, data)
         result = run_bench(
             self.bundle,
@@ -139,8 +136,6 @@ def compile(
         source, imported = model, model if isinstance(model, Model) else import_model(model)
     rows = None if data is None else rows_for(imported, data, label)
     if any(options.budgets):
-        from tinysec.budget import fit_budget
-
         estimator = None if model is imported else _estimator_of(source)
         bundle = fit_budget(imported, rows, options, estimator)
     else:

@@ -2,10 +2,10 @@
 
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    import jinja2
+lazy import jinja2
+lazy import platformdirs
 
 _PACKAGE = Path(__file__).parent
 _ROOT = _PACKAGE / "_assets" if (_PACKAGE / "_assets").is_dir() else _PACKAGE.parent
@@ -17,17 +17,13 @@ BOARDS = _ROOT / "boards"
 
 def cache_dir(*parts: str) -> Path:
     """A folder in the user's cache, made on demand."""
-    import platformdirs
-
     folder = platformdirs.user_cache_path("tinysec").joinpath(*parts)
     folder.mkdir(parents=True, exist_ok=True)
     return folder
 
 
 @cache
-def _environment() -> "jinja2.Environment":
-    import jinja2
-
+def _environment() -> jinja2.Environment:
     return jinja2.Environment(
         loader=jinja2.FileSystemLoader(TEMPLATES),
         bytecode_cache=jinja2.FileSystemBytecodeCache(),

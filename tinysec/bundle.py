@@ -105,7 +105,7 @@ class Bundle:
         return write_folder(folder, self.files(), "export", inputs)
 
     @classmethod
-    def load(cls, folder: Path) -> "Bundle":
+    def load(cls, folder: Path) -> Bundle:
         if not (folder / MANIFEST).is_file():
             raise TinysecError(
                 f"{folder} has no {MANIFEST}. Name a model file, or a folder from `tinysec export`."

@@ -51,7 +51,7 @@ class Detection:
 def spells(verdicts: Array) -> Iterator[Spell]:
     starts = np.flatnonzero(np.diff(verdicts, prepend=INVALID - 1))
     lengths = np.diff(starts, append=len(verdicts))
-    return map(Spell, starts.tolist(), lengths.tolist(), verdicts[starts].tolist())
+    return map(Spell, starts.tolist(), lengths.tolist(), verdicts[starts].tolist(), strict=False)
 
 
 def require_stream(bundle: Bundle) -> None:

@@ -55,7 +55,7 @@ class Placement:
         code: list[tuple[Placeable, str]],
         workspace: tuple[int, str],
         row: str,
-    ) -> "Placement":
+    ) -> Placement:
         """From each piece with its memory, and the workspace's size with its memory."""
         used = dict.fromkeys(TITLES, 0) | {workspace[1]: workspace[0]}
         for piece, home in (*constants, *code):

@@ -209,7 +209,7 @@ class Board:
         """The timing parameters that the board sets, at ``clock_hz``."""
         return {**self.speeds[0].timing, **self.timing}
 
-    def at(self, clock_hz: int) -> "Board":
+    def at(self, clock_hz: int) -> Board:
         """This board running at the listed speed that is nearest to ``clock_hz``."""
         nearest = min(self.speeds, key=lambda speed: abs(speed.core_hz - clock_hz))
         return replace(self, speeds=(nearest,))

@@ -44,7 +44,7 @@ def table(features, powers, offset, classes=2):
 @functools.cache
 def exported(case):
     x, y = table(*CASES[case])
-    last = SVC(kernel="linear") if case == "votes" else LogisticRegression(C=0.1)
+    last = SVC(kernel="linear") if case == "votes" else LogisticRegression(alpha=10)
     model = make_pipeline(*[SimpleImputer()] * (case == "few"), StandardScaler(), last)
     model.fit(x[:300], y[:300])
     if "scattered" in case:

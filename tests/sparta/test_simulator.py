@@ -108,7 +108,7 @@ def held_out(model, x, data, method="predict"):
 
 
 def linear():
-    classifier = LogisticRegression(C=0.001, class_weight="balanced", tol=0.01)
+    classifier = LogisticRegression(alpha=1000, class_weight="balanced", tol=0.01)
     return make_pipeline(StandardScaler(), classifier)
 
 

@@ -71,7 +71,7 @@ def _forest():
 
 
 def _logistic():
-    return StandardScaler(), LogisticRegression(C=0.01)
+    return StandardScaler(), LogisticRegression(alpha=100)
 
 
 _ODD_BANDS = {"bands": [range(64), [3], [1, 9, 60]], "peak_bands": [range(20, 31)]}

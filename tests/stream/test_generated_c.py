@@ -98,7 +98,7 @@ def test_a_dense_model_reads_the_patch_in_place():
 
 
 @pytest.mark.parametrize(
-    "classifier", [LogisticRegression(C=0.1), RandomForestClassifier(5, random_state=0)]
+    "classifier", [LogisticRegression(alpha=10), RandomForestClassifier(5, random_state=0)]
 )
 def test_a_pipeline_that_starts_at_the_summaries_is_a_classifier(classifier, require):
     require("gcc")

@@ -109,7 +109,9 @@ def test_bad_settings_and_data_are_refused_when_fitting(step, data, message):
 def test_steps_out_of_order_are_refused():
     rows, y = training_rows()
     patches = Spectrogram().transform(rows)
-    late = make_pipeline(SpectralSummary(), StandardScaler(), Context(), LogisticRegression(C=0.01))
+    late = make_pipeline(
+        SpectralSummary(), StandardScaler(), Context(), LogisticRegression(alpha=100)
+    )
     with pytest.raises(TinysecError, match="the order has to be"):
         tinysec.compile(late.fit(patches, y))
     late.steps.pop(1)

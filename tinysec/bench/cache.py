@@ -15,7 +15,7 @@ T = TypeVar("T")
 _CACHE_BYTES = "1G"
 
 
-def remembered(call: Callable[..., T], *arguments: Any, key: object = None) -> T:
+def remembered[T](call: Callable[..., T], *arguments: Any, key: object = None) -> T:
     """``call(*arguments)``, or what it gave before. ``key`` is whatever else it depends on."""
     digest = joblib.hash((call.__module__, call.__name__, arguments, key))
     result: T = _store()(digest, partial(call, *arguments))

@@ -20,7 +20,7 @@ class Spread:
     max: int
 
     @classmethod
-    def of(cls, values: Sequence[float]) -> "Spread":
+    def of(cls, values: Sequence[float]) -> Spread:
         return cls(round(min(values)), round(sum(values) / len(values), 2), round(max(values)))
 
 

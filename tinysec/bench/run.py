@@ -23,6 +23,8 @@ from tinysec.ir.spectral import PATCH_SAMPLES, SAMPLE_RATE
 from tinysec.options import Options
 from tinysec.timing import stack
 from tinysec.timing.profile import Cost, Profile
+lazy from tinysec.bench.compare import compare_peers
+lazy from tinysec.bench.on_renode import on_renode
 
 EMULATORS = ("qemu", "renode")
 _SYNTHETIC_ROWS = {"classifier": 64, "detector": 2000, "stream": 8}
@@ -95,8 +97,6 @@ def run_bench(
         result = _with_halves(result)
     if not compare:
         return result
-    from tinysec.bench.compare import compare_peers
-
     zero_wait = measure(link_export(bundle, options, "tcm"), manifest.name, model.kind, packed)[0]
     peers = compare_peers(bundle, rows, timed, options, placement)
     return replace(result, zero_wait=zero_wait, peers=peers)
@@ -147,8 +147,6 @@ def _running(on_qemu: QemuProgram, emulator: str) -> Iterator[Program]:
     if emulator == "qemu":
         yield on_qemu
         return
-    from tinysec.bench.on_renode import on_renode
-
     with on_renode(on_qemu.model_object, on_qemu.layout) as program:
         yield program
 

@@ -14,7 +14,7 @@ from tinysec.progress import track
 T = TypeVar("T")
 
 
-def quietly(job: Callable[[], T]) -> T:
+def quietly[T](job: Callable[[], T]) -> T:
     with (
         threadpool_limits(1),  # the order of a threaded sum depends on the number of threads
         warnings.catch_warnings(action="ignore"),
@@ -24,6 +24,6 @@ def quietly(job: Callable[[], T]) -> T:
         return job()
 
 
-def run(description: str, jobs: Sequence[Callable[[], T]]) -> list[T]:
+def run[T](description: str, jobs: Sequence[Callable[[], T]]) -> list[T]:
     results = Parallel(n_jobs=-1, return_as="generator")(delayed(quietly)(job) for job in jobs)
     return list(track(results, description, len(jobs)))

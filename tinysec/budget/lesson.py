@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
+lazy from sklearn.utils.extmath import randomized_svd
 
 from tinysec.ir import Array, Graph, Model, Op
 from tinysec.ir.real import PER_FEATURE
@@ -49,8 +50,6 @@ class Means:
 
 def own_noise(z: Array) -> Array:
     """Each column's deviation apart from what it shares with other columns."""
-    from sklearn.utils.extmath import randomized_svd
-
     spread = z.std(axis=0)
     scaled = ((z - z.mean(axis=0)) / np.where(spread > 0, spread, 1)).astype(np.float32)
     rank = max(1, min(_SHARED_DIRECTIONS, min(z.shape) // 2))

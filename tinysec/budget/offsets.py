@@ -3,6 +3,8 @@
 from dataclasses import replace
 
 import numpy as np
+lazy from scipy.optimize import minimize
+lazy from scipy.special import softmax
 
 from tinysec.ir import Array, Graph, Model
 from tinysec.ir.real import Affine
@@ -14,9 +16,6 @@ _SLACK = 0.01  # of recall, that a class may lose for free
 
 def tune(scores: Array, truth: Array, reference: Array) -> Array:
     """The offsets with the best macro F1 that keep each recall near that of ``reference``."""
-    from scipy.optimize import minimize
-    from scipy.special import softmax
-
     classes = scores.shape[1]
     if classes > _MOST_CLASSES:
         return np.zeros(classes)

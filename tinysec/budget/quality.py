@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+lazy from sklearn.metrics import f1_score
 
 from tinysec.ir import Array
 from tinysec.options import DEFAULT_AGREEMENT, Options
@@ -30,8 +31,6 @@ class Quality:
 
 
 def macro_f1(truth: Array, answers: Array) -> float:
-    from sklearn.metrics import f1_score
-
     return float(f1_score(truth, answers, labels=np.unique(truth), average="macro"))
 
 

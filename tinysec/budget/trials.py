@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+lazy from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
 
 from tinysec.budget import jobs, offsets, twins
 from tinysec.budget.cost import Cost, measure
@@ -131,8 +132,6 @@ class Trials:
 
 
 def _split(classes: Array, groups: Array | None) -> list[tuple[Array, Array]]:
-    from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
-
     grouped = groups is not None and len(np.unique(groups)) >= _FOLDS
     splitter = (StratifiedGroupKFold if grouped else StratifiedKFold)(
         _FOLDS, shuffle=True, random_state=0

@@ -9,6 +9,9 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+lazy from pandas import DataFrame
+lazy from sklearn.base import clone
+lazy from sklearn.pipeline import Pipeline
 
 from tinysec.importers import import_model
 from tinysec.ir import Array, Model
@@ -43,8 +46,6 @@ def _training_sizes(estimator: Any) -> Iterator[float]:
 
 def fit_twin(estimator: Any, model: Model, x: Array, y: Array) -> Model | None:
     """None if the estimator cannot be fitted on these rows, or not from its saved parameters."""
-    from pandas import DataFrame
-
     try:
         twin = _unfitted(estimator)
         for name, value in twin.get_params().items():
@@ -64,9 +65,6 @@ def fit_twin(estimator: Any, model: Model, x: Array, y: Array) -> Model | None:
 
 def _unfitted(estimator: Any) -> Any:
     """A search's winner stands for the search."""
-    from sklearn.base import clone
-    from sklearn.pipeline import Pipeline
-
     estimator = getattr(estimator, "best_estimator_", estimator)
     if hasattr(estimator, "steps"):
         return Pipeline([(name, _unfitted(step)) for name, step in estimator.steps])

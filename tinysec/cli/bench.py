@@ -1,17 +1,17 @@
 import shlex
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from tinysec.cli.common import PATH, compile_options, json_option, open_model, print_json
 from tinysec.files import refuse_inputs, replacing
 from tinysec.progress import note, working
-
-if TYPE_CHECKING:
-    from tinysec.api import Compiled
-    from tinysec.bench import BenchResult
+lazy from tinysec.api import Compiled
+lazy from tinysec.bench import BenchResult
+lazy from tinysec.bench.evidence import gather
+lazy from tinysec.report import evidence
 
 
 @click.command("bench")
@@ -65,10 +65,7 @@ def command(
         click.echo(result)
 
 
-def _evidence_page(compiled: "Compiled", result: "BenchResult") -> str:
-    from tinysec.bench.evidence import gather
-    from tinysec.report import evidence
-
+def _evidence_page(compiled: Compiled, result: BenchResult) -> str:
     bundle, given = compiled.bundle, compiled.rows
     rows, truth = (given.x, given.truth) if given else (bundle.sample_rows(result.rows), None)
     gathered = gather(bundle, rows, compiled.options, result.placement)

@@ -2,8 +2,12 @@ from pathlib import Path
 from typing import Any
 
 import click
+lazy from rich.console import Console
 
 from tinysec.cli.common import PATH, compile_options, json_option, open_model, print_json
+lazy from tinysec.files import write_folder
+lazy from tinysec.image.firmware import board_files, build
+lazy from tinysec.report.board import memory_map, memory_table
 
 
 @click.command("build")
@@ -13,12 +17,6 @@ from tinysec.cli.common import PATH, compile_options, json_option, open_model, p
 @json_option
 def command(model: Path, output: Path | None, as_json: bool, **options: Any) -> None:
     """Build a board's firmware (ELF, BIN and HEX) from MODEL, a model file or an export."""
-    from rich.console import Console
-
-    from tinysec.files import write_folder
-    from tinysec.image.firmware import board_files, build
-    from tinysec.report.board import memory_map, memory_table
-
     compiled = open_model(model, **options)
     manifest = compiled.bundle.manifest
     firmware = build(compiled.bundle, compiled.options)

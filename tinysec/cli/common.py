@@ -3,15 +3,14 @@
 import json
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import click
 
 from tinysec.errors import TinysecError
 from tinysec.options import BACKENDS, DEFAULT_AGREEMENT, DEFAULT_BOARD, parse_duration, parse_size
-
-if TYPE_CHECKING:
-    from tinysec.api import Compiled
+lazy from tinysec import api
+lazy from tinysec.api import Compiled
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -67,16 +66,14 @@ _COMPILE_OPTIONS = (
 )
 
 
-def compile_options(command: F) -> F:
+def compile_options[F: Callable[..., Any]](command: F) -> F:
     """Adds the options of every command that compiles. Pass them all to ``open_model``."""
     for option in reversed(_COMPILE_OPTIONS):
         command = option(command)
     return command
 
 
-def open_model(source: Path, **options: Any) -> "Compiled":
+def open_model(source: Path, **options: Any) -> Compiled:
     """Compile a model file, or load the export in a folder."""
-    from tinysec import api
-
     given = {name: value for name, value in options.items() if value is not None}
     return api.load(source, **given) if source.is_dir() else api.compile(source, **given)

@@ -3,9 +3,13 @@
 from pathlib import Path
 
 import click
+lazy from rich.console import Console
 
 from tinysec.cli.common import PATH, json_option, print_json
 from tinysec.options import DEFAULT_BOARD
+lazy from tinysec.report import cycles
+lazy from tinysec.targets import load_board
+lazy from tinysec.timing.run import profile_program
 
 
 @click.command("cycles")
@@ -44,12 +48,6 @@ def command(
     as_json: bool,
 ) -> None:
     """Model the cycles of each call of a function in a bare-metal Cortex-M7 program."""
-    from rich.console import Console
-
-    from tinysec.report import cycles
-    from tinysec.targets import load_board
-    from tinysec.timing.run import profile_program
-
     result = profile_program(
         elf,
         function,

@@ -4,6 +4,10 @@ import click
 
 from tinysec.cli.common import PATH, json_option, print_json
 from tinysec.progress import note
+lazy from tinysec.bench.demo import run_demo
+lazy from tinysec.files import write_folder
+lazy from tinysec.report.summary import demo_blocks
+lazy from tinysec.report.terminal import as_text
 
 
 @click.command("demo")
@@ -12,11 +16,6 @@ from tinysec.progress import note
 @json_option
 def command(output: Path | None, cmsis_nn: Path | None, as_json: bool) -> None:
     """Train four models on built-in data, export them with both backends, and bench each."""
-    from tinysec.bench.demo import run_demo
-    from tinysec.files import write_folder
-    from tinysec.report.summary import demo_blocks
-    from tinysec.report.terminal import as_text
-
     demo = run_demo(cmsis_nn)
     if output:
         write_folder(output, demo.files, "demo")

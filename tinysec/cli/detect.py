@@ -6,6 +6,13 @@ from pathlib import Path
 import click
 
 from tinysec.cli.common import PATH, json_option, open_model, print_json
+lazy from tinysec.detection import detect, require_stream
+lazy from tinysec.files import write_folder
+lazy from tinysec.ir.spectral import PATCH_SAMPLES, SAMPLE_RATE
+lazy from tinysec.progress import note
+lazy from tinysec.readers.recordings import Recording, open_source
+lazy from tinysec.report import detection as report
+lazy from tinysec.report.terminal import as_text
 
 _MOST_GAIN = 200
 
@@ -52,14 +59,6 @@ def command(
 
     DIR is an export of a pipeline that starts with Spectrogram, or the pipeline's file.
     """
-    from tinysec.detection import detect, require_stream
-    from tinysec.files import write_folder
-    from tinysec.ir.spectral import PATCH_SAMPLES, SAMPLE_RATE
-    from tinysec.progress import note
-    from tinysec.readers.recordings import Recording, open_source
-    from tinysec.report import detection as report
-    from tinysec.report.terminal import as_text
-
     source = open_source(recording, datatype)
     source = replace(source, sample_rate=sample_rate or source.sample_rate)
     opened = Recording(source, skip, gain)

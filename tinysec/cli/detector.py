@@ -7,9 +7,14 @@ from pathlib import Path
 from typing import Any
 
 import click
+lazy import numpy as np
 
 from tinysec import files, progress
 from tinysec.cli.common import PATH, json_option, print_json
+lazy from tinysec.estimators import detector_file
+lazy from tinysec.estimators.detector_methods import Paper, Robust, watch
+lazy from tinysec.ir.detector import COLUMNS, SIGNALS
+lazy from tinysec.readers.tables import read_chunks
 
 _SETTINGS = {"robust": ("false_alarm_rate", "drift_db"), "paper": ("window", "alpha", "beta_db")}
 
@@ -44,13 +49,6 @@ def command() -> None:
 @json_option
 def calibrate(recording: Path, output: Path, method: str, as_json: bool, **settings: Any) -> None:
     """Fit the detector to a clean RECORDING, of 300 samples or more."""
-    import numpy as np
-
-    from tinysec.estimators import detector_file
-    from tinysec.estimators.detector_methods import Paper, Robust
-    from tinysec.ir.detector import COLUMNS, SIGNALS
-    from tinysec.readers.tables import read_chunks
-
     given = {name: value for name, value in settings.items() if value is not None}
     for other, names in _SETTINGS.items():
         for parameter in click.get_current_context().command.params:
@@ -85,13 +83,6 @@ def calibrate(recording: Path, output: Path, method: str, as_json: bool, **setti
 @json_option
 def run(detector: Path, stream: Path, output: Path, as_json: bool) -> None:
     """Run DETECTOR over a STREAM of any length. The answers are those of the exported C."""
-    import numpy as np
-
-    from tinysec.estimators import detector_file
-    from tinysec.estimators.detector_methods import watch
-    from tinysec.ir.detector import COLUMNS
-    from tinysec.readers.tables import read_chunks
-
     method = detector_file.read(detector)
     lines = np.array([b"0\n", b"1\n"])
     samples = flagged = onsets = last = 0

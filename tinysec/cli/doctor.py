@@ -2,11 +2,15 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
+lazy from importlib.metadata import distributions
 
 import click
 
 from tinysec.cli.common import json_option, print_json
 from tinysec.errors import TinysecError
+lazy from tinysec.device import cmsis_nn, process, qemu, renode, toolchain
+lazy from tinysec.report.page import Table
+lazy from tinysec.report.terminal import as_text
 
 _EXTRAS = {
     "pyocd": ("board", "programs a board"),
@@ -23,9 +27,6 @@ def command(as_json: bool) -> None:
 
     `export` needs none of them. `bench` needs those marked as required.
     """
-    from tinysec.report.page import Table
-    from tinysec.report.terminal import as_text
-
     tools = _survey()
     ready = all(tool["found"] for tool in tools if tool["required"])
     if as_json:
@@ -48,8 +49,6 @@ def command(as_json: bool) -> None:
 
 
 def _survey() -> list[dict[str, Any]]:
-    from tinysec.device import renode, toolchain
-
     gcc_hint = toolchain.install_hint("arm-none-eabi-gcc")
     tools = [
         _probe(name, tool.purpose, partial(_version, name), toolchain.install_hint(name), True)
@@ -77,8 +76,6 @@ def _probe(
 
 
 def _version(name: str) -> str:
-    from tinysec.device import qemu, toolchain
-
     banner = toolchain.version(name)
     if name == "qemu-system-arm":
         qemu.plugin_version(banner)  # one that is too old counts as missing
@@ -86,21 +83,15 @@ def _version(name: str) -> str:
 
 
 def _newlib() -> str | None:
-    from tinysec.device import process, toolchain
-
     question = toolchain.require("arm-none-eabi-gcc"), "-print-file-name=libc.a"
     library = Path(process.run(question, what="Finding newlib").strip())
     return str(library.resolve()) if library.is_absolute() else None
 
 
 def _cmsis_nn() -> str | None:
-    from tinysec.device import cmsis_nn
-
     tree = cmsis_nn.cached_tree()
     return str(tree) if tree else None
 
 
 def _package(name: str) -> str | None:
-    from importlib.metadata import distributions
-
     return next((found.version for found in distributions(name=name)), None)

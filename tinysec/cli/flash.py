@@ -5,6 +5,10 @@ from typing import Any
 import click
 
 from tinysec.cli.common import PATH, compile_options, json_option, open_model, print_json
+lazy from tinysec.deploy.flash import flash
+lazy from tinysec.device import probe
+lazy from tinysec.image.firmware import build
+lazy from tinysec.report.board import describe
 
 
 @click.command("flash")
@@ -17,14 +21,8 @@ def command(
     model: Path, probe_id: str | None, port: str | None, as_json: bool, **options: Any
 ) -> None:
     """Build MODEL (a model file or an export), program a board, and run the self-test."""
-    from tinysec.device import probe
-
     model.stat()  # a mistyped path is reported before a missing board
     chosen = probe.choose(probe_id)
-
-    from tinysec.deploy.flash import flash
-    from tinysec.image.firmware import build
-    from tinysec.report.board import describe
 
     compiled = open_model(model, **options)
     firmware = build(compiled.bundle, compiled.options)

@@ -8,6 +8,9 @@ import click
 
 from tinysec.cli.common import PATH, json_option, print_json
 from tinysec.options import DEFAULT_BOARD
+lazy from tinysec import files
+lazy from tinysec.deploy import calibrate
+lazy from tinysec.targets import builtin_boards, load_board
 
 
 @click.command("probe")
@@ -33,10 +36,6 @@ def command(
 
     This replaces the program in the board's flash.
     """
-    from tinysec import files
-    from tinysec.deploy import calibrate
-    from tinysec.targets import builtin_boards, load_board
-
     base = load_board(board)
     named = [Path(name) for name in (board, simulate) if name]
     inputs = [*named, *(folder / "board.toml" for folder in named)]

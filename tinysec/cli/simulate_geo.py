@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import Any
 
 import click
+lazy import pyarrow as pa
+lazy from pyarrow import csv
 
 from tinysec import files, progress
 from tinysec.cli.common import PATH, F, json_option, print_json
@@ -117,9 +119,6 @@ def command(
 
 
 def _csv(table: Table) -> bytes:
-    import pyarrow as pa
-    from pyarrow import csv
-
     rows = pa.BufferOutputStream()
     csv.write_csv(
         pa.table(table), rows, csv.WriteOptions(include_header=False, quoting_style="none")

@@ -7,6 +7,8 @@ import click
 
 from tinysec.cli.common import PATH, json_option, print_json
 from tinysec.errors import TinysecError
+lazy from tinysec.progress import track
+lazy from tinysec.simulators.sparta import dataset, schedule, uplink
 
 _MAX_PATCHES = 100_000
 _DEFAULT_PATCHES = 1500
@@ -61,9 +63,6 @@ def command(
 
     This is a baseband simulation for training detectors. Nothing is transmitted.
     """
-    from tinysec.progress import track
-    from tinysec.simulators.sparta import dataset, schedule, uplink
-
     if severity is not None and not (corruption and 0 <= severity <= 1):
         raise click.UsageError("--severity takes a value from 0 to 1, and needs --corruption.")
     severity = uplink.Scenario.severity if severity is None else severity

@@ -7,6 +7,9 @@ import click
 
 from tinysec import files, progress
 from tinysec.cli.common import PATH, json_option, print_json
+lazy from tinysec.simulators.geo.experiments import Experiments
+lazy from tinysec.studies import jobs
+lazy from tinysec.studies.geo import page, results
 
 
 @click.command()
@@ -17,10 +20,6 @@ from tinysec.cli.common import PATH, json_option, print_json
 @json_option
 def command(output: Path, quick: bool, seed: int, scheduler: str | None, as_json: bool) -> None:
     """Repeat the GEO jamming study, and write results.json and report.html."""
-    from tinysec.simulators.geo.experiments import Experiments
-    from tinysec.studies import jobs
-    from tinysec.studies.geo import page, results
-
     run, plan = Experiments(seed), results.QUICK if quick else results.FULL
     with jobs.running(output, (run, plan), scheduler) as runner:
         found = results.run_study(run, plan, runner)

@@ -5,6 +5,9 @@ from pathlib import Path
 import click
 
 from tinysec.cli.common import PATH, json_option, print_json
+lazy from tinysec.report.terminal import as_text
+lazy from tinysec.studies.sparta import plan, report
+lazy from tinysec.studies.sparta.run import run_study
 
 
 @click.command()
@@ -17,10 +20,6 @@ def command(output: Path, quick: bool, scheduler: str | None, as_json: bool) -> 
 
     If it is interrupted, the same command goes on from where it stopped.
     """
-    from tinysec.report.terminal import as_text
-    from tinysec.studies.sparta import plan, report
-    from tinysec.studies.sparta.run import run_study
-
     results = run_study(output, plan.QUICK if quick else plan.FULL, scheduler)
     if as_json:
         print_json(results)

@@ -5,6 +5,10 @@ import click
 from tinysec.cli.common import PATH, json_option, print_json
 from tinysec.errors import TinysecError
 from tinysec.progress import note
+lazy from tinysec.bench.suite.run import run_suite
+lazy from tinysec.bench.suite.workloads import workloads
+lazy from tinysec.report import suite
+lazy from tinysec.report.terminal import as_text
 
 
 @click.command("suite")
@@ -26,11 +30,6 @@ def command(
 
     The first run trains the models and builds the peers. Later runs reuse both.
     """
-    from tinysec.bench.suite.run import run_suite
-    from tinysec.bench.suite.workloads import workloads
-    from tinysec.report import suite
-    from tinysec.report.terminal import as_text
-
     chosen = [
         workload
         for workload in workloads(tables, seed)

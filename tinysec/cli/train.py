@@ -2,17 +2,20 @@
 
 import pickle
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
+lazy import skops.io
 
 from tinysec.cli.common import PATH, json_option, print_json
 from tinysec.files import replacing
 from tinysec.progress import note, working
-
-if TYPE_CHECKING:
-    from tinysec.readers.tables import Labelled
-    from tinysec.training.fit import Fitted
+lazy from tinysec.readers.tables import Labelled, read_labelled
+lazy from tinysec.report.training import describe
+lazy from tinysec.training.fit import Fitted, check, fit
+lazy from tinysec.training.leaks import find_leaks
+lazy from tinysec.training.scores import Scores
+lazy from tinysec.training.split import split
 
 _LEAKS_SHOWN = 5
 
@@ -53,11 +56,6 @@ def command(
 
     The rows are split 70/10/20. Settings are chosen on the 10%, and scored on the 20%.
     """
-    from tinysec.readers.tables import read_labelled
-    from tinysec.report.training import describe
-    from tinysec.training.fit import check, fit
-    from tinysec.training.split import split
-
     table = read_labelled(file, label, drop, group)
     check(table.x, table.y, table.names)
     parts = split(table.y, table.groups, seed)
@@ -83,9 +81,7 @@ def command(
         click.echo(describe(result))
 
 
-def _point_out_leaks(table: "Labelled") -> list[str]:
-    from tinysec.training.leaks import find_leaks
-
+def _point_out_leaks(table: Labelled) -> list[str]:
     leaks = find_leaks(table.x, table.y)
     names = [table.names[leak.column] if table.names else str(leak.column) for leak in leaks]
     for name, leak in zip(names[:_LEAKS_SHOWN], leaks, strict=False):
@@ -101,15 +97,11 @@ def _point_out_leaks(table: "Labelled") -> list[str]:
 
 def _serialised(pipeline: Any, output: Path) -> bytes:
     if output.suffix == ".skops":
-        import skops.io
-
         return bytes(skops.io.dumps(pipeline))
     return pickle.dumps(pipeline)
 
 
-def _findings(fitted: "Fitted") -> dict[str, Any]:
-    from tinysec.training.scores import Scores
-
+def _findings(fitted: Fitted) -> dict[str, Any]:
     scores, labels = Scores.of(fitted.confusion), list(map(str, fitted.classes))
     by_class = {
         name: dict(zip(labels, getattr(scores, name).tolist(), strict=True))

@@ -2,10 +2,15 @@ from pathlib import Path
 from typing import Any
 
 import click
+lazy from rich.console import Console
 
 from tinysec.cli.common import PATH, compile_options, json_option, open_model, print_json
 from tinysec.errors import TinysecError
 from tinysec.progress import note
+lazy from tinysec.deploy.session import reached
+lazy from tinysec.deploy.validate import model_cycles, validate
+lazy from tinysec.report.board import validation_json, validation_text
+lazy from tinysec.targets import load_board
 
 
 @click.command("validate")
@@ -28,13 +33,6 @@ def command(
         raise click.UsageError("Give either --port URL or --emulator renode.")
     if options["data"] is None:
         raise click.UsageError("Give the rows to send with --data FILE.")
-    from rich.console import Console
-
-    from tinysec.deploy.session import reached
-    from tinysec.deploy.validate import model_cycles, validate
-    from tinysec.report.board import validation_json, validation_text
-    from tinysec.targets import load_board
-
     compiled = open_model(model, **options)
     assert compiled.rows
     bundle, board = compiled.bundle, load_board(compiled.options.board)

@@ -45,7 +45,7 @@ class Elf:
     symbols: tuple[Symbol, ...]
 
     @classmethod
-    def load(cls, path: Path) -> "Elf":
+    def load(cls, path: Path) -> Elf:
         try:
             file = ELFFile(io.BytesIO(path.read_bytes()))
             _check_target(file, path)
@@ -91,7 +91,7 @@ class Elf:
     def word(self, address: int) -> int:
         return int.from_bytes(self.read(address, 4), "little")
 
-    def with_bits_flipped(self, bits: Iterable[tuple[int, int]], path: Path) -> "Elf":
+    def with_bits_flipped(self, bits: Iterable[tuple[int, int]], path: Path) -> Elf:
         """A copy, written to ``path``. Each bit is an address and a position in that byte."""
         image = bytearray(self.path.read_bytes())
         for address, bit in bits:

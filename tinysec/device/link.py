@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import serial
 from numpy.typing import NDArray
+lazy from serial.tools import list_ports
 
 from tinysec.device.protocol import END, REPLY, Command, Frame, Identity, Status
 from tinysec.errors import TinysecError
@@ -168,8 +169,6 @@ def opened(url: str, baud: int) -> Iterator[Any]:
 
 
 def serial_ports() -> list[Any]:
-    from serial.tools import list_ports
-
     return [port for port in list_ports.comports() if port.vid is not None]
 
 

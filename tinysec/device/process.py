@@ -37,7 +37,7 @@ def _unwinding_on_signals() -> Iterator[None]:
 
 
 @contextmanager
-def started(command: Command, **options: Any) -> Iterator["subprocess.Popen[bytes]"]:
+def started(command: Command, **options: Any) -> Iterator[subprocess.Popen[bytes]]:
     """Start a program. Leaving the block, for any reason, ends it and its children."""
     options.setdefault("stdin", subprocess.DEVNULL)
     with _unwinding_on_signals():

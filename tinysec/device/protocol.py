@@ -51,7 +51,7 @@ class Frame:
         return END + plain.replace(_ESCAPE, b"\xdb\xdd").replace(END, b"\xdb\xdc") + END
 
     @classmethod
-    def decode(cls, escaped: bytes) -> "Frame | None":
+    def decode(cls, escaped: bytes) -> Frame | None:
         """The frame that lay between two END bytes, or None if that was anything else."""
         plain = escaped.replace(b"\xdb\xdc", END).replace(b"\xdb\xdd", _ESCAPE)
         content = plain[_CRC.size :]
@@ -78,7 +78,7 @@ class Identity:
     build_id: str
 
     @classmethod
-    def decode(cls, body: bytes) -> "Identity | None":
+    def decode(cls, body: bytes) -> Identity | None:
         """None for another version of the protocol."""
         if len(body) != _IDENTITY.size:
             return None

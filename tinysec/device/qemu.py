@@ -12,6 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
+lazy import fcntl
 
 import numpy as np
 
@@ -137,8 +138,6 @@ def run(
 def _widen(pipe: int) -> None:
     """A deep pipe lets QEMU run on while the model works."""
     if sys.platform == "linux":
-        import fcntl
-
         with suppress(PermissionError):
             fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, 4 * _CHUNK_BYTES)
 
@@ -146,7 +145,7 @@ def _widen(pipe: int) -> None:
 class _Watch:
     """Serves a running QEMU, and turns each bad ending into an error."""
 
-    def __init__(self, elf: Elf, qemu: "subprocess.Popen[bytes]", on_trace: Listener | None):
+    def __init__(self, elf: Elf, qemu: subprocess.Popen[bytes], on_trace: Listener | None):
         assert qemu.stdin and qemu.stdout and qemu.stderr
         self.debugger = Debugger(qemu.stdin)
         self._elf, self._qemu, self._on_trace = elf, qemu, on_trace

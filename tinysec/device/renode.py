@@ -76,7 +76,7 @@ def _environment(launcher: Path) -> dict[str, str]:
 class Renode:
     """A running Renode, driven through its console."""
 
-    def __init__(self, running: "subprocess.Popen[bytes]", folder: Path, log: IO[bytes]) -> None:
+    def __init__(self, running: subprocess.Popen[bytes], folder: Path, log: IO[bytes]) -> None:
         self._process = running
         self._folder = folder
         self._log = log

@@ -48,7 +48,7 @@ class AdaptiveThreshold(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.alpha = alpha
         self.beta = beta
 
-    def fit(self, X: Any, y: Any = None) -> "AdaptiveThreshold":
+    def fit(self, X: Any, y: Any = None) -> AdaptiveThreshold:
         """Calibrate on a clean recording. With labels, only the rows labelled 0 are used."""
         rows = _rows(X)
         if y is not None:
@@ -62,7 +62,7 @@ class AdaptiveThreshold(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             return self._adopt(methods.Paper(self.window, self.alpha, beta))
         raise TinysecError(f"Unknown method {self.method!r}. Use 'robust' or 'paper'.")
 
-    def _adopt(self, detector: methods.Detector) -> "AdaptiveThreshold":
+    def _adopt(self, detector: methods.Detector) -> AdaptiveThreshold:
         self.calibration_ = detector_file.to_dict(detector)  # plain data, so pickles stay simple
         self.classes_ = np.array([0, 1])
         self.n_features_in_ = len(COLUMNS)
@@ -87,11 +87,11 @@ class AdaptiveThreshold(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             scratch.write_text(detector_file.dumps(self.detector()), encoding="utf-8")
 
     @classmethod
-    def load(cls, path: str | Path) -> "AdaptiveThreshold":
+    def load(cls, path: str | Path) -> AdaptiveThreshold:
         return cls.of(detector_file.read(Path(path)))
 
     @classmethod
-    def of(cls, d: methods.Detector) -> "AdaptiveThreshold":
+    def of(cls, d: methods.Detector) -> AdaptiveThreshold:
         if isinstance(d, methods.Paper):
             return cls(d.method, window=d.window, alpha=d.alpha, beta=d.beta_db)._adopt(d)
         return cls(false_alarm_rate=d.false_alarm_rate, drift_db=d.drift_db)._adopt(d)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from numbers import Integral, Real
 from statistics import NormalDist
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -106,7 +106,7 @@ class Robust:
         rows: Array,
         false_alarm_rate: float = DEFAULT_FALSE_ALARM_RATE,
         drift_db: float = DEFAULT_DRIFT_DB,
-    ) -> "Robust":
+    ) -> Robust:
         _require("drift", drift_db, 0, 20)
         return cls(measure_baselines(rows, drift_db), false_alarm_rate, drift_db)
 
@@ -145,7 +145,7 @@ class Robust:
         )
 
 
-Detector: TypeAlias = Paper | Robust
+type Detector = Paper | Robust
 
 
 def watch(detector: Detector, chunks: Iterable[Array]) -> Iterator[Array]:

@@ -12,6 +12,7 @@ from tinysec.device import cmsis_nn, toolchain
 from tinysec.ir import Array
 from tinysec.ir.graph import as_float32
 from tinysec.options import Options
+lazy from tinysec.ir import spectral
 
 TOOLCHAIN_FILE = FIRMWARE / "arm-none-eabi.cmake"
 ADAPTER = FIRMWARE / "model"
@@ -65,7 +66,5 @@ def heat_of(manifest: Manifest) -> dict[str, float]:
 def pack_rows(manifest: Manifest, rows: Array) -> Array:
     """Rows as the adapter takes them: uint8[rows, row_bytes]."""
     if manifest.kind == "stream":
-        from tinysec.ir import spectral
-
         return spectral.pack_rows(rows)
     return np.ascontiguousarray(as_float32(rows), "<f4").view(np.uint8)

@@ -4,6 +4,8 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+lazy from sklearn.dummy import DummyClassifier
+lazy from sklearn.multiclass import OneVsRestClassifier
 
 from tinysec.importers.merge import merge
 from tinysec.importers.step import Part, Step
@@ -69,8 +71,5 @@ def _link(parts: list[Part]) -> Op | None:
 
 def _last_wins() -> bool:
     """Which of equal scores wins; scikit-learn has changed its rule."""
-    from sklearn.dummy import DummyClassifier
-    from sklearn.multiclass import OneVsRestClassifier
-
     rows = np.zeros((3, 1))
     return bool(OneVsRestClassifier(DummyClassifier()).fit(rows, [0, 1, 2]).predict(rows)[0])

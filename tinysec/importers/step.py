@@ -5,6 +5,8 @@ from importlib import import_module
 from typing import Any
 
 import numpy as np
+lazy from sklearn.exceptions import NotFittedError
+lazy from sklearn.utils.validation import check_is_fitted
 
 from tinysec.errors import TinysecError
 from tinysec.importers.registry import CLASSIFIERS, IMPORTERS, SUPPORTED, TRANSFORMERS
@@ -107,9 +109,6 @@ def check_fitted(estimator: Any, step: Step) -> None:
     learned = any(name.endswith("_") and not name.startswith("__") for name in vars(estimator))
     if learned and not hasattr(estimator, "__sklearn_is_fitted__"):
         return  # as scikit-learn would answer, once imported
-    from sklearn.exceptions import NotFittedError
-    from sklearn.utils.validation import check_is_fitted
-
     try:
         check_is_fitted(estimator)
     except NotFittedError:

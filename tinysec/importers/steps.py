@@ -90,7 +90,7 @@ def import_imputer(imputer: Any, step: Step) -> Part:
         fills = dense(fills[kept].astype(getattr(imputer, "_fill_dtype", np.float64)))
         absent = imputer.missing_values
         missing = np.nan if str(absent) in ("<NA>", "None") else float(absent)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise step.refusal("it works on text, and an export takes only numbers.") from None
     if np.isfinite(missing) and float(np.float32(missing)) != missing:
         raise step.refusal(

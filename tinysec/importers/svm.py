@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+lazy from scipy.sparse import csr_array
 
 from tinysec.importers.step import Part, Step, dense
 from tinysec.ir import Array, Op
@@ -58,7 +59,7 @@ class _Duals(NamedTuple):
     shape: tuple[int, int]
 
     @classmethod
-    def of(cls, duals: Array, counts: Array) -> "_Duals":
+    def of(cls, duals: Array, counts: Array) -> _Duals:
         """libsvm keeps, for each vector, one weight for each other class."""
         classes = len(counts)
         first, second = class_pairs(classes)
@@ -75,6 +76,4 @@ class _Duals(NamedTuple):
         return matrix
 
     def times(self, values: Array) -> Array:
-        from scipy.sparse import csr_array
-
         return np.asarray(csr_array((self.weights, self.places), self.shape) @ values)

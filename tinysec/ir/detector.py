@@ -7,9 +7,10 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
+lazy import numba
 
 from tinysec.ir import detector_loops as loops
 from tinysec.ir.graph import Answers, Array, Graph, Op, Record
@@ -21,15 +22,13 @@ KNEE_ENTRIES = 1024
 _INTERPRETED_ROWS = 30_000  # fewer than this, in all, finish before numba has loaded
 _rows_run: Counter[Callable[..., None]] = Counter()
 
-Source: TypeAlias = Literal["both", "rss_dbm", "sjnr_db"]
+type Source = Literal["both", "rss_dbm", "sjnr_db"]
 SOURCES: tuple[Source, ...] = ("both", "rss_dbm", "sjnr_db")
 SIGNALS = {"both": "interference plus noise", "rss_dbm": "RSS", "sjnr_db": "SJNR"}
 
 
 @cache
 def _compiled(loop: Callable[..., None]) -> Callable[..., None]:
-    import numba
-
     compiled: Callable[..., None] = numba.njit(cache=True, nogil=True)(loop)
     return compiled
 

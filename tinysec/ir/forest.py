@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
+lazy from scipy import sparse
 
 from tinysec.ir.graph import Answers, Array, Op
 
@@ -97,10 +98,8 @@ class Forest(Op):
 
     def pruned(
         self, trees: Array | None = None, max_depth: int | None = None, min_samples: float = 0
-    ) -> "Forest":
+    ) -> Forest:
         """Keep ``trees``; make a leaf of each split at ``max_depth`` or under ``min_samples``."""
-        from scipy import sparse  # which an export has no time to import
-
         trees = np.arange(len(self.roots)) if trees is None else np.unique(trees)
         stops = (self.left == NO_CHILD) | (self.samples < min_samples)
         by_depth = list(levels(self.roots[trees], self.left, self.right))

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, fields
-from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[Any]
-Kind: TypeAlias = Literal["classifier", "detector", "stream"]
+type Array = NDArray[Any]
+type Kind = Literal["classifier", "detector", "stream"]
 
 INVALID = -1  # the class index of a row that has no answer
 
@@ -26,7 +26,7 @@ class Record:
     A field holds an array, a number, text, None, another record, or a tuple of these.
     """
 
-    registry: ClassVar[dict[str, type["Record"]]] = {}
+    registry: ClassVar[dict[str, type[Record]]] = {}
 
     def __init_subclass__(cls) -> None:
         if Record.registry.setdefault(cls.__name__, cls).__module__ != cls.__module__:

@@ -55,7 +55,7 @@ class Gather(Op):
         """Whether there is a rule for any value but NaN."""
         return bool(np.isfinite([self.sentinel, self.low, self.high]).any())
 
-    def take(self, kept: Array) -> "Gather":
+    def take(self, kept: Array) -> Gather:
         return Gather(**{name: values[kept] for name, values in self.items()})
 
 

@@ -21,7 +21,7 @@ UNROLLED = 2 * 128 - 1  # more features than this share a loop, and so all take 
 _WAITING = 3  # cycles that an addition takes
 
 
-def add_up(terms: Iterable[T], add: Callable[[T, T], T]) -> T:
+def add_up[T](terms: Iterable[T], add: Callable[[T, T], T]) -> T:
     """Always adds the two oldest values, so that no addition waits for the one before."""
     waiting: deque[T] = deque()
     for term in terms:

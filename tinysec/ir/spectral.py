@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+lazy from scipy import fft
 
 from tinysec.ir.graph import Array, Op
 
@@ -52,8 +53,6 @@ class Stft(Op):
     side: int = 0
 
     def evaluate(self, x: Array) -> Array:
-        from scipy import fft
-
         window = hann() / (hann().sum() * FULL_SCALE)
         result = np.empty((len(x), PATCH_SIZE + self.side))
         result[:, PATCH_SIZE:] = x[:, PATCH_VALUES:]

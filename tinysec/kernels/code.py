@@ -59,7 +59,7 @@ class Code:
     includes: tuple[str, ...] = ()  # headers of the C file, with their quotes or brackets
     details: Mapping[str, Any] = field(default_factory=dict)  # JSON values for the manifest
 
-    def __add__(self, other: "Code") -> "Code":
+    def __add__(self, other: Code) -> Code:
         summed = {
             part.name: getattr(self, part.name) + getattr(other, part.name)
             for part in fields(self)

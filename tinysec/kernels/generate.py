@@ -7,19 +7,16 @@ from tinysec.ir.program import Program
 from tinysec.ir.stream import has_front
 from tinysec.kernels.code import Code, Context
 from tinysec.kernels.network import network_code
+lazy from tinysec.kernels.detector import detector_code
+lazy from tinysec.kernels.forest import forest_code
+lazy from tinysec.kernels.stream import stream_code
 
 
 def generate(model: Model, program: Program, context: Context) -> Code:
     if model.kind == "detector":
-        from tinysec.kernels.detector import detector_code
-
         return detector_code(program, context)
     if has_front(model):
-        from tinysec.kernels.stream import stream_code
-
         return stream_code(model, program, context, generate)
     if isinstance(program.graph.ops[-1], KeyedPlurality | Project):
-        from tinysec.kernels.forest import forest_code
-
         return forest_code(model, program, context)
     return network_code(model, program, context)

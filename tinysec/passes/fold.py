@@ -43,7 +43,7 @@ class Linear:
         """How much one unit of each input can move an output."""
         return np.asarray(np.abs(self.weights).max(axis=0))
 
-    def reading(self, kept: Array) -> "Linear":
+    def reading(self, kept: Array) -> Linear:
         return replace(self, weights=self.weights[:, kept])
 
 
@@ -71,7 +71,7 @@ class Distances:
     def influence(self) -> Array:
         return self.metric
 
-    def reading(self, kept: Array) -> "Distances":
+    def reading(self, kept: Array) -> Distances:
         return Distances(self.centres[:, kept], self.metric[kept])
 
 
@@ -106,10 +106,10 @@ class View:
     width: int  # of x
 
     @classmethod
-    def identity(cls, width: int) -> "View":
+    def identity(cls, width: int) -> View:
         return cls(np.arange(width), np.ones(width), np.zeros(width), width)
 
-    def then(self, op: Select | Rescale) -> "View":
+    def then(self, op: Select | Rescale) -> View:
         if isinstance(op, Select):
             at = op.columns
             return View(self.columns[at], self.gain[at], self.shift[at], self.width)

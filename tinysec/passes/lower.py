@@ -6,17 +6,15 @@ from tinysec.ir.stream import has_front
 from tinysec.passes.forest import is_forest, lower_forest
 from tinysec.passes.network import lower_network
 from tinysec.passes.request import Request
+lazy from tinysec.passes.detector import lower_detector
+lazy from tinysec.passes.stream import lower_stream
 
 
 def lower(model: Model, rows: Array | None, request: Request) -> Program:
     """``rows`` are float32 calibration rows, where the user gave some."""
     if model.kind == "detector":
-        from tinysec.passes.detector import lower_detector
-
         return lower_detector(model, request)
     if has_front(model):
-        from tinysec.passes.stream import lower_stream
-
         return lower_stream(model, rows, request, lower)
     if is_forest(model):
         return lower_forest(model, rows, request)

@@ -28,16 +28,16 @@ class Range:
     typical: Array
     reach: Array  # the largest distance from zero, or for features from the typical value
     usual_reach: Array  # the same without outliers
-    sums: "Range | None" = None  # in a small network, of the sums behind these outputs
+    sums: Range | None = None  # in a small network, of the sums behind these outputs
 
     @classmethod
-    def of(cls, sample: Array, distances: Array, reach: Array) -> "Range":
+    def of(cls, sample: Array, distances: Array, reach: Array) -> Range:
         usual = _TRIM_REACH * np.quantile(distances, _TRIM_QUANTILE, axis=0, method="higher")
         typical = np.quantile(sample, 0.5, axis=0, method="lower")
         return cls(typical, reach, np.where(usual > 0, np.minimum(usual, reach), reach))
 
     @classmethod
-    def around_zero(cls, values: Array) -> "Range":
+    def around_zero(cls, values: Array) -> Range:
         distances = np.abs(values)
         return cls.of(values[: _SAMPLE_ROWS // 8], distances, distances.max(axis=0))
 

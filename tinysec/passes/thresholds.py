@@ -81,7 +81,7 @@ class _Spans:
     low: Array
     high: Array
 
-    def divided(self, test: Callable[[Array, Array], Array]) -> "_Spans":
+    def divided(self, test: Callable[[Array, Array], Array]) -> _Spans:
         """Divide each span where ``test(splits, values)``, which changes once at most, changes."""
         at_low = test(self.split, floats_of(self.low))
         changes = at_low != test(self.split, floats_of(self.high))

@@ -16,6 +16,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+lazy from skops.io import get_untrusted_types, loads
+
 from tinysec.errors import TinysecError
 from tinysec.importers import import_model
 from tinysec.importers.step import class_path
@@ -24,6 +26,7 @@ from tinysec.progress import note
 from tinysec.readers import allowed, versions
 from tinysec.readers.attributes import model_from_attributes
 from tinysec.readers.unpickle import Unpickler
+lazy from tinysec.estimators.detector import from_json
 
 MAX_BYTES = 1 << 30  # after decompression
 
@@ -95,8 +98,6 @@ def _naming(path: Path) -> Iterator[None]:
 
 
 def _from_json(data: bytes) -> Any:
-    from tinysec.estimators.detector import from_json
-
     try:
         return from_json(data)
     except TinysecError as error:
@@ -179,8 +180,6 @@ def _from_skops(data: bytes, refused: list[str]) -> Any:
         raise _Unreadable(f"is an archive, such as .npz data, but not a skops model. {_SAVE}")
     if sum(member.file_size for member in members) > MAX_BYTES:
         raise _Unreadable(f"unpacks to more than {MAX_BYTES >> 30} GiB, the limit for a model.")
-    from skops.io import get_untrusted_types, loads
-
     unknown = get_untrusted_types(data=data)
     refused += [path for path in unknown if not (allowed.is_needed(path) or _is_genuine(path))]
     return None if refused else loads(data, trusted=unknown)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+lazy import soundfile
 
 from tinysec.errors import TinysecError
 from tinysec.ir import Array, Model
@@ -78,7 +79,6 @@ def _raw(path: Path, name: str) -> Source:
 
 def _wav(path: Path) -> Source:
     """Two channels are I and Q; one is a real signal."""
-    import soundfile
 
     def unreadable(error: Exception) -> TinysecError:
         return TinysecError(f"Cannot read {path} as a WAV file ({error}). Save it again.")

@@ -44,7 +44,7 @@ class Datatype:
     parts: int
 
     @classmethod
-    def parse(cls, name: str) -> "Datatype":
+    def parse(cls, name: str) -> Datatype:
         match = re.fullmatch(r"([cr])(f32|f64|[ius](?:8|16|32))(_le|_be)?", name.strip().lower())
         if not match:
             raise TinysecError(

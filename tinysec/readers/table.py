@@ -10,10 +10,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+lazy import pyarrow as pa
+lazy from pandas import Series, isna, to_numeric
+lazy from pyarrow.parquet import ParquetFile
 
 from tinysec.errors import TinysecError
 from tinysec.ir import Array
 from tinysec.readers.layout import plain
+lazy from tinysec.readers.delimited import Delimited, without_blank_rows
+lazy from tinysec.readers.unpickle import Unpickler
 
 MAX_BYTES = 4 << 30
 NPZ_VERSION = 1  # of the data sets that tinysec writes itself
@@ -25,8 +30,6 @@ Parser = Callable[[Any], tuple[Array, Array]]  # cells to their values, and whic
 def _parse(cells: Any) -> tuple[Array, Array]:
     if cells.dtype.kind in "biuf":
         return cells, np.zeros(len(cells), bool)
-    from pandas import Series, isna, to_numeric
-
     if cells.dtype.kind not in "OUST":  # dates, complex numbers
         return np.full(len(cells), np.nan), np.ones(len(cells), bool)
     values = to_numeric(Series(cells, dtype=object), errors="coerce").to_numpy(
@@ -247,8 +250,6 @@ def _member(archive: Any, key: str) -> Array:
         if "allow_pickle" not in str(error):
             raise
         # Text from pandas is an array of objects: a pickle, after a header of one line.
-        from tinysec.readers.unpickle import Unpickler
-
         stored, refused = archive.zip.read(f"{key}.npy"), list[str]()
         try:
             array = Unpickler(io.BytesIO(stored[stored.index(b"\n", 12) + 1 :]), refused).load()
@@ -260,8 +261,6 @@ def _member(archive: Any, key: str) -> Array:
 
 
 def _read_parquet(path: Path) -> Table:
-    from pyarrow.parquet import ParquetFile
-
     with ParquetFile(path) as file:
         return from_arrow(file.read(), str(path))
 
@@ -276,10 +275,6 @@ def from_arrow(stored: Any, source: str) -> Table:
 
 
 def _read_text(path: Path, wanted: Collection[str]) -> Table:
-    import pyarrow as pa
-
-    from tinysec.readers.delimited import Delimited, without_blank_rows
-
     file = Delimited(path, wanted)
     if not (blocks := list(file.blocks())):
         return Table(str(path), None, [])

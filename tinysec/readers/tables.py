@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+lazy from pyarrow import ArrowInvalid
+lazy from pyarrow.parquet import ParquetFile
 
 from tinysec.errors import TinysecError
 from tinysec.importers.model import used_features
@@ -13,6 +15,8 @@ from tinysec.ir import Array, Model
 from tinysec.progress import note
 from tinysec.readers import matching
 from tinysec.readers.table import Table, as_table, from_arrow, is_text_file, listed, read_table
+lazy from tinysec.readers import recordings
+lazy from tinysec.readers.delimited import Delimited
 
 __all__ = ["Labelled", "Rows", "Table", "read_chunks", "read_labelled", "read_table", "rows_for"]
 
@@ -48,11 +52,8 @@ def rows_for(model: Model, source: Any, label: Any = None) -> Rows:
         names = model.feature_names or ()
         chunks = read_chunks(Path(source), names) if is_file else _streamed(as_table(source), names)
         return Rows(np.concatenate(list(chunks)))
-    if model.kind == "stream" and is_file:
-        from tinysec.readers import recordings
-
-        if recordings.is_recording(Path(source)):
-            return Rows(*recordings.read_whole(Path(source), model))
+    if model.kind == "stream" and is_file and recordings.is_recording(Path(source)):
+        return Rows(*recordings.read_whole(Path(source), model))
     wanted = [*(model.feature_names or ()), *([label] if label else [])]
     table = read_table(Path(source), wanted) if is_file else as_table(source)
     column = None if label is None or label in table.extras else table.require(label)
@@ -183,9 +184,6 @@ def _binary_chunks(path: Path, names: Sequence[str]) -> Iterator[Array]:
     if not is_parquet:
         yield from _streamed(read_table(path), names)
         return
-    from pyarrow import ArrowInvalid
-    from pyarrow.parquet import ParquetFile
-
     try:
         with ParquetFile(path) as stored:
             for batch in stored.iter_batches(_CHUNK_ROWS):
@@ -195,8 +193,6 @@ def _binary_chunks(path: Path, names: Sequence[str]) -> Iterator[Array]:
 
 
 def _text_chunks(path: Path, names: Sequence[str]) -> Iterator[Array]:
-    from tinysec.readers.delimited import Delimited
-
     file = Delimited(path, names)
     row = 1
     for block in file.blocks():

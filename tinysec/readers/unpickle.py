@@ -9,6 +9,7 @@ from types import BuiltinFunctionType, FunctionType
 from typing import Any, ClassVar
 
 import numpy as np
+lazy from sklearn.base import BaseEstimator
 
 from tinysec.readers import allowed
 
@@ -19,12 +20,10 @@ class StandIn:
     def __init__(self, *_args: Any, **_keywords: Any) -> None:
         pass
 
-    def __call__(self, *_args: Any) -> "StandIn":
+    def __call__(self, *_args: Any) -> StandIn:
         return self
 
     def __sklearn_tags__(self) -> Any:  # a selector asks the estimator inside it
-        from sklearn.base import BaseEstimator
-
         return BaseEstimator().__sklearn_tags__()
 
     def __setstate__(self, state: Any) -> None:

@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+lazy from pandas import DataFrame
+lazy from sklearn import __version__
 
 from tinysec.errors import TinysecError
 from tinysec.importers import import_model
@@ -21,8 +23,6 @@ _PROBE_ROWS = 256
 
 
 def _installed() -> str:
-    from sklearn import __version__
-
     return str(__version__)
 
 
@@ -97,6 +97,4 @@ def _probe(model: Model) -> Array:
 
 
 def _framed(rows: Array, model: Model) -> Any:
-    from pandas import DataFrame
-
     return rows if model.feature_names is None else DataFrame(rows, columns=model.feature_names)

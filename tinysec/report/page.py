@@ -5,12 +5,12 @@ import io
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any
+
+lazy import matplotlib.figure
+lazy from cycler import cycler
 
 from tinysec import __version__, assets
-
-if TYPE_CHECKING:
-    import matplotlib.figure
 
 # Okabe and Ito's colours, which stay apart under colour blindness.
 PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#333333")
@@ -46,7 +46,7 @@ class Figure:
     width: int  # CSS pixels
 
     @classmethod
-    def of(cls, figure: "matplotlib.figure.Figure", caption: str) -> "Figure":
+    def of(cls, figure: matplotlib.figure.Figure, caption: str) -> Figure:
         image = io.BytesIO()
         figure.savefig(image, format="png", dpi=_PIXELS_PER_INCH * _SHARPNESS)
         return cls(image.getvalue(), caption, round(figure.get_figwidth() * _PIXELS_PER_INCH))
@@ -83,20 +83,17 @@ class Listing:
 @dataclass(frozen=True)
 class Section:
     title: str
-    blocks: Sequence["Block"]
+    blocks: Sequence[Block]
 
 
-Block: TypeAlias = str | Table | Figure | Facts | Bullets | Note | Listing | Section
+type Block = str | Table | Figure | Facts | Bullets | Note | Listing | Section
 
 
 @contextmanager
 def plotting(
     rows: int = 1, columns: int = 1, size: tuple[float, float] = (8, 3.6), **subplots: Any
-) -> Iterator[tuple["matplotlib.figure.Figure", Any]]:
+) -> Iterator[tuple[matplotlib.figure.Figure, Any]]:
     """Yield a figure and its axes in the pages' style. ``size`` is in inches; 10 fills a page."""
-    import matplotlib.figure
-    from cycler import cycler
-
     style: Any = {
         "axes.prop_cycle": cycler(color=PALETTE),
         "axes.spines.right": False,

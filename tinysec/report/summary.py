@@ -1,7 +1,6 @@
 """A bench's result as tables, which the terminal, notebooks and the evidence page all show."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from tinysec import assets
 from tinysec.bench.ratios import leads
@@ -10,9 +9,7 @@ from tinysec.bench.speed import ENTRY_POINTS
 from tinysec.placement import TITLES
 from tinysec.report.page import Table
 from tinysec.report.terminal import as_text
-
-if TYPE_CHECKING:
-    from tinysec.bench.demo import Demo
+lazy from tinysec.bench.demo import Demo
 
 PLACEMENTS = {
     "board": "placed as on the board",
@@ -195,7 +192,7 @@ def _peer_figures(speed: Speed | None, zero_wait: Speed | None) -> dict[str, lis
     }
 
 
-def demo_blocks(demo: "Demo") -> list[str | Table]:
+def demo_blocks(demo: Demo) -> list[str | Table]:
     rows = []
     for run in demo.runs:
         result, speed = run.result, run.result.speed

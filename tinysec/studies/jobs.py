@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 import joblib
 from threadpoolctl import threadpool_limits
+lazy from distributed import Client
 
 from tinysec import __version__, assets
 from tinysec.errors import TinysecError
@@ -43,7 +44,7 @@ class Runner:
         return {key: results[key] for key in jobs}
 
 
-def _work(key: Key, job: Callable[[], Result]) -> tuple[Key, Result]:
+def _work[Key: Hashable, Result](key: Key, job: Callable[[], Result]) -> tuple[Key, Result]:
     # The order of a threaded sum depends on the thread count, and results must not.
     with threadpool_limits(1):
         return key, job()
@@ -67,11 +68,9 @@ def running(output: Path, settings: Any, scheduler: str | None) -> Iterator[Runn
 
 def _client(scheduler: str) -> Any:
     try:
-        from distributed import Client
+        return Client(scheduler, timeout=_CONNECT_SECONDS)
     except ImportError as error:
         raise TinysecError("--scheduler needs Dask: pip install 'dask[distributed]'.") from error
-    try:
-        return Client(scheduler, timeout=_CONNECT_SECONDS)
     except (OSError, ValueError) as error:
         raise TinysecError(
             f"Cannot reach a Dask scheduler at {scheduler} ({error}). "

@@ -4,6 +4,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cache, partial
 
+lazy from scipy.sparse import coo_array
+lazy from scipy.sparse.csgraph import connected_components
+
 from tinysec.device.elf import Elf
 from tinysec.errors import TinysecError
 from tinysec.timing.decode import Instruction, decode
@@ -154,9 +157,6 @@ def _header(graph: Graph, members: list[int]) -> int:
 
 def cycles(graph: Graph, nodes: list[int]) -> Iterator[list[int]]:
     """The groups of these nodes within which each can reach itself and all the others."""
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-
     place = {node: index for index, node in enumerate(nodes)}
     edges = (graph.edges[edge] for node in nodes for edge in graph.leaving[node])
     pairs = [(place[edge.source], place[edge.target]) for edge in edges if edge.target in place]

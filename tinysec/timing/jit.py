@@ -24,7 +24,7 @@ _CACHE = assets.cache_dir("numba", hashlib.sha256(_SOURCES).hexdigest()[:16])
 _OPTIONS = {"_nrt": False, "error_model": "numpy"}
 
 
-def entry_point(function: F) -> F:
+def entry_point[F: Callable[..., Any]](function: F) -> F:
     """A function that Python calls. Its machine code is kept in the user's cache."""
     usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(_CACHE)
     try:
@@ -33,7 +33,7 @@ def entry_point(function: F) -> F:
         numba.config.CACHE_DIR = usual
 
 
-def helper(function: F) -> F:
+def helper[F: Callable[..., Any]](function: F) -> F:
     """A function that only compiled code calls. It allocates nothing."""
     options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True}
     return cast(F, numba.njit(**_OPTIONS, **options)(function))

@@ -155,7 +155,7 @@ class Profiler:
             total=total,
             scopes={name: _cost(tally) for name, tally in by_scope},
             functions={name: _cost(tally) for name, tally in zip(names, by_function, strict=True)},
-            lines=[*map(self._line, addresses, by_row)] if listing else [],
+            lines=[*map(self._line, addresses, by_row, strict=False)] if listing else [],
             always_right=right,
             always_wrong=float(
                 right + tally[_BRANCHES] * self._warm.parameters.forward_mispredict[0]

@@ -77,10 +77,10 @@ class Scenario:
         ended = pipeline.replay(batch, table, *state, self._cycles, self.lost)
         return list(self._cycles[:ended].tolist())
 
-    def pause(self, leader: "Scenario") -> None:
+    def pause(self, leader: Scenario) -> None:
         self._lag = self._elapsed() - leader._elapsed()
 
-    def catch_up(self, leader: "Scenario") -> None:
+    def catch_up(self, leader: Scenario) -> None:
         """Take the state of a machine that ran on, and stay as far behind it as at the pause."""
         self._core, self._branches = leader._core.copy(), leader._branches.copy()
         self._core.start -= self._lag & ~1

@@ -18,6 +18,7 @@ from tinysec.timing.decode import decode
 from tinysec.timing.profile import Profile
 from tinysec.timing.profiler import Profiler
 from tinysec.timing.program import handlers
+lazy from tinysec.device import renode
 
 _FIRMWARE_CALLS = 10  # a board's firmware never ends by itself
 _SLICE_SECONDS = 0.01  # of the emulated board's time
@@ -112,8 +113,6 @@ def _on_qemu(elf: Elf, listen: Listener, timeout: float) -> None:
 
 def _on_renode(elf: Elf, image: bytes, board: Board, listen: Listener, timeout: float) -> bool:
     """Returns whether the firmware came to rest in an empty loop, rather than ran out of time."""
-    from tinysec.device import renode
-
     faults = np.array([address for address in handlers(elf)[_FAULTS] if address], np.uint64)
     latest, has_moved = 0, True
 

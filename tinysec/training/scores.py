@@ -22,7 +22,7 @@ class Scores(NamedTuple):
     support: Array
 
     @classmethod
-    def of(cls, matrix: Array) -> "Scores":
+    def of(cls, matrix: Array) -> Scores:
         right, support, called = matrix.diagonal(0, -2, -1), matrix.sum(-1), matrix.sum(-2)
         f1 = 2 * right / np.maximum(support + called, 1)
         return cls(

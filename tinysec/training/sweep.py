@@ -53,7 +53,10 @@ def grid_for(family: str, shape: tuple[int, ...], seed: int) -> Grid:
     wide = features >= _WIDE
     decades = [10.0**power for power in (range(-4, 2) if wide else range(-2, 4))]
     if family == "lr":
-        return Grid(LogisticRegression(max_iter=300 if wide else 2000), "C", decades)
+        logistic = LogisticRegression(max_iter=300 if wide else 2000)
+        if "alpha" not in logistic.get_params():  # scikit-learn 1.9
+            return Grid(logistic, "C", decades)
+        return Grid(logistic, "alpha", [1 / decade for decade in decades])
     if family == "svm" and wide:
         # liblinear penalises the intercept like a weight. Beside thousands of features it needs a
         # larger scale, or the solver crawls. The tolerance is liblinear's own for this solver.

@@ -34,7 +34,7 @@ class Layout(NamedTuple):
         return len(RECORD) if self.traffic else 0
 
     @classmethod
-    def of(cls, x: Array) -> "Layout | None":
+    def of(cls, x: Array) -> Layout | None:
         """By the width. Samples and records are whole numbers, which another table's seldom are."""
         for layout in starmap(cls, product((False, True), repeat=2)):
             if x.shape[1] - layout.side == (PATCH_VALUES if layout.iq else PATCH_SIZE):

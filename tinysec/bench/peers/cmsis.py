@@ -27,7 +27,7 @@ class _Format:
     zero: int
 
     @classmethod
-    def covering(cls, values: Array) -> "_Format":
+    def covering(cls, values: Array) -> _Format:
         low, high = min(values.min(), 0), max(values.max(), 0)
         scale = float(high - low) / 255 or 1.0
         return cls(scale, round(-128 - low / scale))

@@ -10,6 +10,12 @@ from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
+lazy import emlearn
+lazy import m2cgen
+lazy from sklearn.ensemble import RandomForestClassifier
+lazy from sklearn.linear_model import LogisticRegression
+lazy from sklearn.svm import SVC
+lazy from sklearn.tree import DecisionTreeClassifier
 
 from tinysec.bench.peers import capped
 from tinysec.bench.peers.peer import FAST_MATH, CannotTake, Peer, PeerCode, Task, render
@@ -49,8 +55,7 @@ def _trees(forest: Forest) -> list[SimpleNamespace]:
 
 def _emlearn() -> Any:
     with np.errstate():  # its import makes every numpy warning an error, for the whole process
-        import emlearn
-    return emlearn
+        return emlearn
 
 
 def _require_one_ensemble(forest: Forest) -> None:
@@ -139,8 +144,6 @@ def _emlearn_int16(task: Task) -> PeerCode:
 
 
 def _m2cgen(task: Task) -> PeerCode:
-    import m2cgen
-
     port = port_of(task.model)
     last = port.stages[-1] if port.stages else None
     if port.forest:
@@ -164,17 +167,12 @@ def _m2cgen(task: Task) -> PeerCode:
 
 
 def _m2cgen_linear(stage: Linear) -> tuple[Any, dict[str, Any]]:
-    from sklearn.linear_model import LogisticRegression
-
     estimator = LogisticRegression()
     estimator.coef_, estimator.intercept_ = stage.weights, stage.bias
     return estimator, {"width": stage.weights.shape[1], "outputs": len(stage.bias)}
 
 
 def _m2cgen_forest(forest: Forest) -> tuple[Any, dict[str, Any]]:
-    from sklearn.ensemble import RandomForestClassifier
-    from sklearn.tree import DecisionTreeClassifier
-
     _require_one_ensemble(forest)
     estimator = RandomForestClassifier(len(forest.roots))
     estimator.estimators_ = []
@@ -186,8 +184,6 @@ def _m2cgen_forest(forest: Forest) -> tuple[Any, dict[str, Any]]:
 
 
 def _m2cgen_kernel_machine(port: Port) -> tuple[Any, dict[str, Any]]:
-    from sklearn.svm import SVC
-
     kernel, duals = port.stages[-1], port.duals
     assert duals
     inputs: dict[str, Any]

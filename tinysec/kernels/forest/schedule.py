@@ -31,7 +31,7 @@ class _Bundle:
     parts: list[Instruction]
     whole_cycle: bool
     # A part of an earlier bundle, a part of this one, and the cycles between them.
-    waits: list[tuple["_Bundle", int, int, int]] = field(default_factory=list)
+    waits: list[tuple[_Bundle, int, int, int]] = field(default_factory=list)
     due: float = 0
     slot: int | None = None  # of its first part; a cycle has two
 

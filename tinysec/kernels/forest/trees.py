@@ -80,7 +80,7 @@ def trees_code(
     constants = (*_segments(name, plan, tables), *vote_tables)
     runs = np.flatnonzero(np.diff(np.isin(np.arange(len(by_column) + 1), columns), prepend=False))
     if has_keys and len(runs):
-        constants += (Constant(f"{name}_runs", runs.astype(narrowest(runs.max())), _RARELY),)
+        constants += (Constant(f"{name}_runs", runs.astype(narrowest(int(runs.max()))), _RARELY),)
     keys_type, keys = (f"{name}_input_t", "input") if public else (f"{name}_keys_t", "keys")
     values = {
         **_exact_walk_values(plan, tables, votes, decision),

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field, fields
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from tinysec.errors import TinysecError
 from tinysec.ir import Array
 from tinysec.ir.pilots import estimate_link
 
-Table: TypeAlias = dict[str, Array]
+type Table = dict[str, Array]
 
 LIGHT_M_S = 299_792_458.0
 BOLTZMANN_J_K = 1.380649e-23

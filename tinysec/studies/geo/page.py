@@ -42,7 +42,7 @@ def _class_cells(ours: Confusion, theirs: Confusion | None) -> list[Cell]:
     def texts(found: Confusion) -> list[str]:
         return [percent(found.accuracy), *_by_class(found)]
 
-    return list(map(_beside, texts(ours), texts(theirs) if theirs else [None] * 3))
+    return list(map(_beside, texts(ours), texts(theirs) if theirs else [None] * 3, strict=False))
 
 
 def _stream_cells(streams: Streams) -> list[object]:

@@ -26,15 +26,15 @@ class Confusion:
     tp: int
 
     @classmethod
-    def of(cls, jammed: Array, alarms: Array) -> "Confusion":
+    def of(cls, jammed: Array, alarms: Array) -> Confusion:
         return cls(*np.bincount(2 * jammed + alarms, minlength=4).tolist())
 
     @classmethod
-    def total(cls, parts: Iterable["Confusion"]) -> "Confusion":
+    def total(cls, parts: Iterable[Confusion]) -> Confusion:
         return cls(*map(sum, zip(*map(astuple, parts), strict=True)))
 
     @property
-    def clean(self) -> "Confusion":
+    def clean(self) -> Confusion:
         """The same counts, with "clean" as the positive class."""
         return Confusion(self.tp, self.fn, self.fp, self.tn)
 
@@ -77,7 +77,7 @@ class Streams:
     release_delay: float | None
 
     @classmethod
-    def of(cls, runs: Iterable[tuple[Array, Array]]) -> "Streams":
+    def of(cls, runs: Iterable[tuple[Array, Array]]) -> Streams:
         """Takes (jammed, alarms) for each stream."""
         each = []
         delays: dict[int, list[int]] = {0: [], 1: []}

@@ -50,6 +50,6 @@ class Run(NamedTuple):
     model: str
 
     @classmethod
-    def of(cls, seed: int, profile: str, model: str) -> "Run":
+    def of(cls, seed: int, profile: str, model: str) -> Run:
         """The run whose model is tested on ``profile``."""
         return cls(seed, BOTH if model in LARGE_MODELS else profile, model)

@@ -35,7 +35,7 @@ class Verdicts(NamedTuple):
         return np.array([confusion(truth, said, len(CLASSES)) for truth, said in passes])
 
     @classmethod
-    def joined(cls, parts: Sequence["Verdicts"]) -> "Verdicts":
+    def joined(cls, parts: Sequence[Verdicts]) -> Verdicts:
         models = parts[0].compiled
         checked = [part.agreement for part in parts if part.agreement]
         return cls(
