@@ -176,6 +176,21 @@ def test_binary_formats(tmp_path):
         rows_for(NAMED, tmp_path / "c.npz")
 
 
+@pytest.mark.parametrize("model", [NAMED, NAMELESS], ids=["named", "nameless"])
+def test_several_files_are_joined(model, tmp_path):
+    files = [tmp_path / name for name in ("a.csv", "b.csv", "c.npy")]
+    FRAME[:2].assign(group=[7, 8]).to_csv(files[0], index=False)
+    FRAME[2:4].assign(group=[8, 9]).iloc[:, ::-1].to_csv(files[1], index=False)
+    np.save(files[2], X[4:])
+    rows = rows_for(model, files)
+    np.testing.assert_array_equal(rows.x, X)
+    assert (list(rows.truth), rows.names) == ([*TRUTH[:4], -1], tuple(X))
+    assert list(pd.factorize(rows.groups)[0]) == [0, 1, 1, 2, 3]
+    FRAME.rename(columns={"range": "distance"}).to_csv(files[1], index=False)
+    with pytest.raises(TinysecError, match=r"b\.csv lacks 1 of the model's features: 'range'"):
+        rows_for(model, files)
+
+
 def test_labels_may_come_as_an_array():
     assert list(rows_for(NAMED, X, FRAME.label).truth) == TRUTH
     with pytest.raises(TinysecError, match="4 labels for 5 rows"):

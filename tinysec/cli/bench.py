@@ -45,7 +45,7 @@ def command(
 
     It checks the answers bit for bit, then reports modelled cycles and memory.
     """
-    inputs = [model, options["data"], *(model.iterdir() if model.is_dir() else ())]
+    inputs = [model, *options["data"], *(model.iterdir() if model.is_dir() else ())]
     if report:
         refuse_inputs(report, inputs)
     with working(f"Reading {model}"):

@@ -23,7 +23,7 @@ def command(model: Path, output: Path | None, as_json: bool, **options: Any) -> 
     images = firmware.files()
     for_cmake = {f"board/{name}": text for name, text in board_files(firmware.board).items()}
     folder = output or Path(f"{manifest.name}-firmware")
-    write_folder(folder, {**images, **for_cmake}, "build", (model, options["data"]))
+    write_folder(folder, {**images, **for_cmake}, "build", (model, *options["data"]))
     if as_json:
         print_json(
             {

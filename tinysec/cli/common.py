@@ -38,7 +38,12 @@ class _Quantity(click.ParamType):  # type: ignore[type-arg]
 SIZE, DURATION = _Quantity("size", parse_size), _Quantity("time", parse_duration)
 
 _COMPILE_OPTIONS = (
-    click.option("--data", type=PATH, help="Typical rows: CSV, TSV, .npy, .npz or Parquet."),
+    click.option(
+        "--data",
+        type=PATH,
+        multiple=True,
+        help="Typical rows: CSV, TSV, .npy, .npz or Parquet. May be repeated.",
+    ),
     click.option("--label", metavar="COLUMN", help="The column of --data with the true class."),
     click.option("--name", help="The prefix of the C symbols.", show_default="the file's stem"),
     click.option("--board", help="A built-in board or a TOML file.", show_default=DEFAULT_BOARD),
@@ -75,5 +80,5 @@ def compile_options[F: Callable[..., Any]](command: F) -> F:
 
 def open_model(source: Path, **options: Any) -> Compiled:
     """Compile a model file, or load the export in a folder."""
-    given = {name: value for name, value in options.items() if value is not None}
+    given = {name: value for name, value in options.items() if value not in (None, ())}
     return api.load(source, **given) if source.is_dir() else api.compile(source, **given)

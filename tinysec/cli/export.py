@@ -23,7 +23,7 @@ def command(model: Path, output: Path | None, show_ir: bool, as_json: bool, **op
     bundle = compiled.bundle
     manifest, program = bundle.manifest, bundle.program
     folder = output or Path(manifest.name)
-    paths = bundle.write(folder, inputs=(model, options["data"]))
+    paths = bundle.write(folder, inputs=(model, *options["data"]))
     if show_ir:
         note(f"Float model:\n{bundle.model.graph}\n\nInteger program:\n{program.graph}\n")
     for line in program.notes:

@@ -31,7 +31,7 @@ def command(
     """Stream --data to the firmware of the export DIR (or a model file), and check its answers."""
     if (port is None) == (emulator is None):
         raise click.UsageError("Give either --port URL or --emulator renode.")
-    if options["data"] is None:
+    if not options["data"]:
         raise click.UsageError("Give the rows to send with --data FILE.")
     compiled = open_model(model, **options)
     assert compiled.rows

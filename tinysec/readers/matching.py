@@ -67,7 +67,15 @@ def guess_label(table: Table, spare: Sequence[int], classes: Array) -> int | Non
     return best[0] if len(best) == 1 else None
 
 
-def by_name(table: Table, names: Sequence[str], used: Array) -> list[int | None]:
+def shares_titles(table: Table, titles: Sequence[str], used: Array) -> bool:
+    """Whether another file's titles tell the features apart, and this table has any of them."""
+    distinct = {plain(titles[feature]) for feature in used} - {""}
+    return len(distinct) == len(used) and not distinct.isdisjoint(map(plain, table.names or ()))
+
+
+def by_name(
+    table: Table, names: Sequence[str], used: Array, like: str = "training"
+) -> list[int | None]:
     """Features that the model drops need not be there."""
     columns: list[int | None] = [None] * len(names)
     for feature in used:
@@ -75,7 +83,7 @@ def by_name(table: Table, names: Sequence[str], used: Array) -> list[int | None]
     if absent := [repr(names[feature]) for feature in used if columns[feature] is None]:
         raise TinysecError(
             f"{table.source} lacks {len(absent)} of the model's features: {listed(absent)}. "
-            f"It has {table.titles(range(table.width))}. Name the columns as in training."
+            f"It has {table.titles(range(table.width))}. Name the columns as in {like}."
         )
     if len(set(columns) - {None}) < len(used):
         raise TinysecError(

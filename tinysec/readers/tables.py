@@ -27,6 +27,7 @@ class Rows(NamedTuple):
     x: Array  # [rows, the model's features]
     truth: Array | None = None  # class indices; -1 for a label that the model does not know
     groups: Array | None = None
+    names: tuple[str, ...] | None = None  # the table's own title for each feature, or ""
 
 
 class Labelled(NamedTuple):
@@ -37,9 +38,9 @@ class Labelled(NamedTuple):
 
 
 def rows_for(model: Model, source: Any, label: Any = None) -> Rows:
-    """From a file, a DataFrame or an array. Features that the model drops may come back as 0.
+    """From a file, a list of files, a DataFrame or an array, with the values as they were given.
 
-    ``label`` names a column, or is an array of labels.
+    ``label`` names a column, or is an array of labels. Features that the model drops may be 0.
     """
     if np.ndim(label):
         rows = rows_for(model, source)
@@ -47,17 +48,50 @@ def rows_for(model: Model, source: Any, label: Any = None) -> Rows:
             raise TinysecError(f"There are {len(given):,} labels for {len(rows.x):,} rows.")
         return rows._replace(truth=matching.class_indices(given, model.classes))
     label = None if label is None else str(label)
-    is_file = isinstance(source, str | os.PathLike)
+    several = isinstance(source, list | tuple) and source and all(map(_is_path, source))
+    first, *others = source if several else [source]
+    parts = [_rows_of(model, first, label)]
+    for other in others:
+        titles = next((part.names for part in parts if part.names), None)
+        parts.append(_rows_of(model, other, label, titles))
+    return _joined(parts) if others else parts[0]
+
+
+def _is_path(source: Any) -> bool:
+    return isinstance(source, str | os.PathLike)
+
+
+def _joined(parts: Sequence[Rows]) -> Rows:
+    """A file without labels has unknown ones. A group's name means the same in every file."""
+    truth = groups = None
+    if any(part.truth is not None for part in parts):
+        truth = np.concatenate(
+            [np.full(len(p.x), -1) if p.truth is None else p.truth for p in parts]
+        )
+    if any(part.groups is not None for part in parts):
+        named = [p.groups.astype(str) for p in parts if p.groups is not None]
+        grouped = np.concatenate([np.full(len(p.x), p.groups is not None) for p in parts])
+        groups = len(grouped) + np.arange(len(grouped))  # a row without a group stands alone
+        groups[grouped] = np.unique(np.concatenate(named), return_inverse=True)[1]
+    names = next((part.names for part in parts if part.names), None)
+    return Rows(np.concatenate([part.x for part in parts]), truth, groups, names)
+
+
+def _rows_of(
+    model: Model, source: Any, label: str | None, titles: Sequence[str] | None = None
+) -> Rows:
+    """``titles`` are those that the features had in an earlier file."""
+    is_file = _is_path(source)
     if model.kind == "detector":
         names = model.feature_names or ()
         chunks = read_chunks(Path(source), names) if is_file else _streamed(as_table(source), names)
         return Rows(np.concatenate(list(chunks)))
     if model.kind == "stream" and is_file and recordings.is_recording(Path(source)):
         return Rows(*recordings.read_whole(Path(source), model))
-    wanted = [*(model.feature_names or ()), *([label] if label else [])]
+    wanted = [*(model.feature_names or titles or ()), *([label] if label else [])]
     table = read_table(Path(source), wanted) if is_file else as_table(source)
     column = None if label is None or label in table.extras else table.require(label)
-    features = _features(table, model, column)
+    features = _features(table, model, column, titles)
     if column is not None and column in features:
         raise TinysecError(f"{table.title(column)} is a feature of the model, so not its label.")
     if label is None and "y" not in table.extras:
@@ -72,13 +106,18 @@ def rows_for(model: Model, source: Any, label: Any = None) -> Rows:
         )
     group = table.find("group")
     groups = _extra(table, "group") if group is None or group in features else table.values(group)
-    return Rows(table.matrix(features, absent=0.0), truth, groups)
+    names = table.names and tuple("" if c is None else table.names[c] for c in features)
+    return Rows(table.matrix(features, absent=0.0), truth, groups, names)
 
 
-def _features(table: Table, model: Model, label: int | None) -> Sequence[int | None]:
+def _features(
+    table: Table, model: Model, label: int | None, titles: Sequence[str] | None
+) -> Sequence[int | None]:
     used = used_features(model)
     if model.feature_names and table.names:
         return matching.by_name(table, model.feature_names, used)
+    if titles and matching.shares_titles(table, titles, used):
+        return matching.by_name(table, titles, used, like="the first file")
     if model.kind == "stream" and table.width < model.n_features:
         raise TinysecError(
             f"The pipeline starts with Spectrogram, so it takes IQ samples, and {table.source} has "
