@@ -12,7 +12,7 @@ from tinysec.bundle import Bundle
 from tinysec.compiler import compile_model
 from tinysec.emit import name_from_stem
 from tinysec.errors import TinysecError
-from tinysec.importers import import_model
+from tinysec.importers import import_model, one_estimator
 from tinysec.ir import INVALID, Array, Model
 from tinysec.options import (
     BACKENDS,
@@ -111,12 +111,14 @@ def compile(
 ) -> Compiled:
     """Compile a fitted estimator, or a model file. The options are those of ``tinysec export``.
 
+    A list of estimators or of files is the steps of one pipeline.
     ``data`` is an array, a DataFrame or a file. ``label`` names its label column. A number means
     microseconds for ``max_latency``, and bytes for a size.
     """
-    is_file = isinstance(model, str | os.PathLike)
+    source = _source(model)
     options = Options(
-        name=name or (name_from_stem(Path(model).stem) if is_file else Options.name),
+        name=name
+        or (name_from_stem(source.stem) if isinstance(source, ModelFile) else Options.name),
         board=os.fspath(board),
         backend=backend,
         cmsis_nn=None if cmsis_nn is None else Path(cmsis_nn),
@@ -129,11 +131,10 @@ def compile(
         axi=_size(axi),
         recipe=recipe,
     )
-    if is_file:
-        source = ModelFile(Path(model))
+    if isinstance(source, ModelFile):
         imported = source.model()
     else:
-        source, imported = model, model if isinstance(model, Model) else import_model(model)
+        imported = source if isinstance(source, Model) else import_model(source)
     rows = None if data is None else rows_for(imported, data, label)
     if any(options.budgets):
         estimator = None if model is imported else _estimator_of(source)
@@ -179,6 +180,14 @@ def load(
     )
     rows = None if data is None else rows_for(bundle.model, data, label)
     return Compiled(bundle, options, rows)
+
+
+def _source(model: Any) -> Any:
+    """A ``ModelFile``, or one estimator."""
+    given = model if isinstance(model, list | tuple) else [model]
+    if given and all(isinstance(item, str | os.PathLike) for item in given):
+        return ModelFile(*map(Path, given))
+    return one_estimator(model)
 
 
 def _estimator_of(source: Any) -> Any:

@@ -5,7 +5,15 @@ from typing import Any
 
 import click
 
-from tinysec.cli.common import PATH, compile_options, json_option, open_model, print_json
+from tinysec.cli.common import (
+    PATH,
+    compile_options,
+    json_option,
+    model_argument,
+    model_files,
+    open_model,
+    print_json,
+)
 from tinysec.files import refuse_inputs, replacing
 from tinysec.progress import note, working
 lazy from tinysec.api import Compiled
@@ -15,7 +23,7 @@ lazy from tinysec.report import evidence
 
 
 @click.command("bench")
-@click.argument("model", type=PATH, metavar="MODEL|DIR")
+@model_argument("MODEL...|DIR")
 @click.option("--emulator", type=click.Choice(("qemu", "renode")), default="qemu")
 @click.option(
     "--placement",
@@ -33,7 +41,7 @@ lazy from tinysec.report import evidence
 @compile_options
 @json_option
 def command(
-    model: Path,
+    model: tuple[Path, ...],
     emulator: str,
     placement: str,
     compare: bool | None,
@@ -45,10 +53,10 @@ def command(
 
     It checks the answers bit for bit, then reports modelled cycles and memory.
     """
-    inputs = [model, *options["data"], *(model.iterdir() if model.is_dir() else ())]
+    inputs = [*model_files(model), *options["data"]]
     if report:
         refuse_inputs(report, inputs)
-    with working(f"Reading {model}"):
+    with working(f"Reading {model[-1]}"):
         compiled = open_model(model, **options)
     for line in compiled.bundle.program.notes:
         note(line)

@@ -4,18 +4,25 @@ from typing import Any
 import click
 lazy from rich.console import Console
 
-from tinysec.cli.common import PATH, compile_options, json_option, open_model, print_json
+from tinysec.cli.common import (
+    PATH,
+    compile_options,
+    json_option,
+    model_argument,
+    open_model,
+    print_json,
+)
 lazy from tinysec.files import write_folder
 lazy from tinysec.image.firmware import board_files, build
 lazy from tinysec.report.board import memory_map, memory_table
 
 
 @click.command("build")
-@click.argument("model", type=PATH)
+@model_argument()
 @click.option("-o", "--output", type=PATH, metavar="DIR", show_default="./NAME-firmware")
 @compile_options
 @json_option
-def command(model: Path, output: Path | None, as_json: bool, **options: Any) -> None:
+def command(model: tuple[Path, ...], output: Path | None, as_json: bool, **options: Any) -> None:
     """Build a board's firmware (ELF, BIN and HEX) from MODEL, a model file or an export."""
     compiled = open_model(model, **options)
     manifest = compiled.bundle.manifest
@@ -23,7 +30,7 @@ def command(model: Path, output: Path | None, as_json: bool, **options: Any) -> 
     images = firmware.files()
     for_cmake = {f"board/{name}": text for name, text in board_files(firmware.board).items()}
     folder = output or Path(f"{manifest.name}-firmware")
-    write_folder(folder, {**images, **for_cmake}, "build", (model, *options["data"]))
+    write_folder(folder, {**images, **for_cmake}, "build", (*model, *options["data"]))
     if as_json:
         print_json(
             {

@@ -11,6 +11,8 @@ from tinysec.errors import TinysecError
 from tinysec.options import BACKENDS, DEFAULT_AGREEMENT, DEFAULT_BOARD, parse_duration, parse_size
 lazy from tinysec import api
 lazy from tinysec.api import Compiled
+lazy from tinysec.bundle import MANIFEST
+lazy from tinysec.readers.models import is_mlflow
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -78,7 +80,26 @@ def compile_options[F: Callable[..., Any]](command: F) -> F:
     return command
 
 
-def open_model(source: Path, **options: Any) -> Compiled:
-    """Compile a model file, or load the export in a folder."""
+def model_argument(metavar: str = "MODEL...") -> Callable[[F], F]:
+    """Several files are the steps of one pipeline."""
+    return click.argument("model", type=PATH, nargs=-1, required=True, metavar=metavar)
+
+
+def _is_export(model: tuple[Path, ...]) -> bool:
+    """An MLflow folder is a model, until an export is written into it."""
+    folder, *others = model
+    return (
+        not others and folder.is_dir() and ((folder / MANIFEST).exists() or not is_mlflow(folder))
+    )
+
+
+def model_files(model: tuple[Path, ...]) -> list[Path]:
+    return [file for path in model for file in (path, *(path.iterdir() if path.is_dir() else ()))]
+
+
+def open_model(model: tuple[Path, ...], *, recompile: bool = False, **options: Any) -> Compiled:
+    """Compile model files, or load the export in a folder."""
     given = {name: value for name, value in options.items() if value not in (None, ())}
-    return api.load(source, **given) if source.is_dir() else api.compile(source, **given)
+    if _is_export(model) and not recompile:
+        return api.load(model[0], **given)
+    return api.compile(model, **given)

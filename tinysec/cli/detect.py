@@ -62,7 +62,7 @@ def command(
     source = open_source(recording, datatype)
     source = replace(source, sample_rate=sample_rate or source.sample_rate)
     opened = Recording(source, skip, gain)
-    bundle = open_model(export).bundle
+    bundle = open_model((export,)).bundle
     require_stream(bundle)
     if source.sample_rate is None:
         note(f"Times assume {SAMPLE_RATE} samples a second. --sample-rate gives another rate.")

@@ -3,27 +3,36 @@ from typing import Any
 
 import click
 
-from tinysec.cli.common import PATH, compile_options, json_option, open_model, print_json
-from tinysec.errors import TinysecError
+from tinysec.cli.common import (
+    PATH,
+    compile_options,
+    json_option,
+    model_argument,
+    open_model,
+    print_json,
+)
 from tinysec.progress import note, working
 
 
 @click.command("export")
-@click.argument("model", type=PATH)
+@model_argument()
 @click.option("-o", "--output", type=PATH, metavar="DIR", show_default="./NAME")
 @click.option("--show-ir", is_flag=True, help="Also print the float and the integer ops.")
 @compile_options
 @json_option
-def command(model: Path, output: Path | None, show_ir: bool, as_json: bool, **options: Any) -> None:
-    """Compile MODEL (pickle, joblib, skops or detector.json) to C sources."""
-    if model.is_dir():
-        raise TinysecError(f"{model} is a folder. Name a model file.")
-    with working(f"Compiling {model.name}"):
-        compiled = open_model(model, **options)
+def command(
+    model: tuple[Path, ...], output: Path | None, show_ir: bool, as_json: bool, **options: Any
+) -> None:
+    """Compile MODEL (pickle, joblib, skops, an MLflow folder or detector.json) to C sources.
+
+    Several files are the steps of one pipeline, in order.
+    """
+    with working(f"Compiling {model[-1].name}"):
+        compiled = open_model(model, recompile=True, **options)
     bundle = compiled.bundle
     manifest, program = bundle.manifest, bundle.program
     folder = output or Path(manifest.name)
-    paths = bundle.write(folder, inputs=(model, *options["data"]))
+    paths = bundle.write(folder, inputs=(*model, *options["data"]))
     if show_ir:
         note(f"Float model:\n{bundle.model.graph}\n\nInteger program:\n{program.graph}\n")
     for line in program.notes:

@@ -4,7 +4,13 @@ from typing import Any
 
 import click
 
-from tinysec.cli.common import PATH, compile_options, json_option, open_model, print_json
+from tinysec.cli.common import (
+    compile_options,
+    json_option,
+    model_argument,
+    open_model,
+    print_json,
+)
 lazy from tinysec.deploy.flash import flash
 lazy from tinysec.device import probe
 lazy from tinysec.image.firmware import build
@@ -12,16 +18,17 @@ lazy from tinysec.report.board import describe
 
 
 @click.command("flash")
-@click.argument("model", type=PATH)
+@model_argument()
 @click.option("--probe", "probe_id", metavar="ID", help="The probe's ID, or a part of it.")
 @click.option("--port", metavar="URL", help="The serial port.", show_default="the probe's own")
 @compile_options
 @json_option
 def command(
-    model: Path, probe_id: str | None, port: str | None, as_json: bool, **options: Any
+    model: tuple[Path, ...], probe_id: str | None, port: str | None, as_json: bool, **options: Any
 ) -> None:
     """Build MODEL (a model file or an export), program a board, and run the self-test."""
-    model.stat()  # a mistyped path is reported before a missing board
+    for path in model:
+        path.stat()  # a mistyped path is reported before a missing board
     chosen = probe.choose(probe_id)
 
     compiled = open_model(model, **options)

@@ -4,7 +4,13 @@ from typing import Any
 import click
 lazy from rich.console import Console
 
-from tinysec.cli.common import PATH, compile_options, json_option, open_model, print_json
+from tinysec.cli.common import (
+    compile_options,
+    json_option,
+    model_argument,
+    open_model,
+    print_json,
+)
 from tinysec.errors import TinysecError
 from tinysec.progress import note
 lazy from tinysec.deploy.session import reached
@@ -14,14 +20,14 @@ lazy from tinysec.targets import load_board
 
 
 @click.command("validate")
-@click.argument("model", type=PATH, metavar="DIR")
+@model_argument("DIR")
 @click.option("--port", metavar="URL", help="The board's serial device, or a pyserial URL.")
 @click.option("--emulator", type=click.Choice(["renode"]), help="Run the board's image here.")
 @click.option("--rows", "most", type=click.IntRange(1), help="Send only the first so many rows.")
 @compile_options
 @json_option
 def command(
-    model: Path,
+    model: tuple[Path, ...],
     port: str | None,
     emulator: str | None,
     most: int | None,

@@ -19,12 +19,11 @@ from typing import Any
 lazy from skops.io import get_untrusted_types, loads
 
 from tinysec.errors import TinysecError
-from tinysec.importers import import_model
+from tinysec.importers import import_model, one_estimator
 from tinysec.importers.step import class_path
 from tinysec.ir import Model
 from tinysec.progress import note
 from tinysec.readers import allowed, versions
-from tinysec.readers.attributes import model_from_attributes
 from tinysec.readers.unpickle import Unpickler
 lazy from tinysec.estimators.detector import from_json
 
@@ -68,21 +67,32 @@ def load_model(path: Path) -> Model:
 class ModelFile:
     """A file is told by its content, which is read once. No code of the file's is run."""
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        with _naming(path):
-            self._data = _contents(path)
+    saved_with: str | None = None  # the release of scikit-learn, unless it is the installed one
+
+    def __init__(self, *paths: Path) -> None:
+        """Several files are the steps of one pipeline."""
+        self._paths = paths
+        self.stem = paths[-1].resolve().name if paths[-1].is_dir() else paths[-1].stem
+
+        self.estimator  # noqa: B018
 
     def model(self) -> Model:
-        return model_from_attributes(self._data) or import_model(self.estimator)
+        return import_model(self.estimator)
 
     @cached_property
     def estimator(self) -> Any:
         """With its real classes."""
-        with _naming(self._path):
-            if re.match(rb"(\xef\xbb\xbf)?\s*\{", self._data):
-                return _from_json(self._data)
-            return _load(self._data, self._path)
+        return one_estimator([_read(path) for path in self._paths])
+
+
+def is_mlflow(path: Path) -> bool:
+    return (path / "MLmodel").is_file()
+
+
+def _read(path: Path) -> Any:
+    with _naming(path):
+        data = _contents(path)
+        return _from_json(data) if re.match(rb"(\xef\xbb\xbf)?\s*\{", data) else _load(data, path)
 
 
 class _Unreadable(Exception):
@@ -105,6 +115,8 @@ def _from_json(data: bytes) -> Any:
 
 
 def _contents(path: Path) -> bytes:
+    if path.is_dir():
+        raise _Unreadable("is a folder. Name a model file.")
     with path.open("rb") as file:
         data = file.read(MAX_BYTES + 1) if path.stat().st_size <= MAX_BYTES else None
     if data == b"":
