@@ -64,8 +64,9 @@ class Compiled:
             labels[index == INVALID] = None
         return np.asarray(labels)
 
-    def export(self, folder: PathLike) -> list[Path]:
-        return self.bundle.write(Path(folder))
+    def export(self, folder: PathLike, *, force: bool = False) -> list[Path]:
+        """``force`` replaces another model's export, or edited files."""
+        return self.bundle.write(Path(folder), force=force)
 
     def bench(
         self,

@@ -2,7 +2,7 @@
 
 import json
 import zipfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from tinysec.errors import TinysecError
-from tinysec.files import write_folder
+from tinysec.files import OutputFolder
 from tinysec.ir import Answers, Array, Kind, Model, store
 from tinysec.ir.program import Program
 from tinysec.ir.stream import Running
@@ -101,8 +101,10 @@ class Bundle:
             MANIFEST: json.dumps(manifest | asdict(self.manifest), indent=1) + "\n",
         }
 
-    def write(self, folder: Path, inputs: Iterable[Path | None] = ()) -> list[Path]:
-        return write_folder(folder, self.files(), "export", inputs)
+    def write(
+        self, folder: Path, inputs: Sequence[Path | None] = (), *, force: bool = False
+    ) -> list[Path]:
+        return export_folder(folder, self.manifest.name, inputs, force).write(self.files())
 
     @classmethod
     def load(cls, folder: Path) -> Bundle:
@@ -133,6 +135,15 @@ class Bundle:
             raise TinysecError(
                 f"The export in {folder} is damaged ({error}). Export the model again."
             ) from error
+
+
+def export_folder(
+    folder: Path, name: str, inputs: Sequence[Path | None], force: bool
+) -> OutputFolder:
+    """Where the export of this name will go. Refuses at once if it cannot go there."""
+    output = OutputFolder(folder, "export", inputs, force, named_file=f"{name}.h")
+    output.check((f"{name}.h", f"{name}.c", "CMakeLists.txt", MANIFEST, MODEL_DATA))
+    return output
 
 
 def _manifest(stored: dict[str, Any]) -> Manifest:

@@ -1,16 +1,23 @@
 """Write output whole or not at all, and never over a file that is not ours."""
 
+import hashlib
 import json
 import os
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 
 from tinysec.errors import TinysecError
+from tinysec.progress import note
 
 LEDGER = ".tinysec-files.json"
-_LEDGER_VERSION = 1
+_LEDGER_VERSION = 2
+_MOST_LISTED = 8
+
+type _Hashes = dict[str, str | None]  # by relative name; None where an older ledger had none
 
 
 def refuse_inputs(output: Path, inputs: Iterable[Path | None]) -> None:
@@ -33,53 +40,113 @@ def replacing(path: Path, inputs: Iterable[Path | None] = ()) -> Iterator[Path]:
         Path(scratch, path.name).replace(target)
 
 
-def owned_files(folder: Path) -> dict[str, list[str]]:
-    """The files that earlier runs wrote in ``folder``, by the kind of output."""
-    ledger = folder / LEDGER
-    if not ledger.exists():
-        return {}
-    try:
-        stored = json.loads(ledger.read_text(encoding="utf-8"))
-        if stored["version"] != _LEDGER_VERSION:
-            raise TinysecError(f"{folder} was written by a newer tinysec. Choose another folder.")
-        inside = folder.resolve()
-        return {
-            owner: [name for name in names if inside in (folder / name).resolve().parents]
-            for owner, names in stored["files"].items()
-        }
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
-        raise TinysecError(f"{ledger} is damaged. Choose another folder.") from error
+@dataclass(frozen=True)
+class OutputFolder:
+    """A folder in which one kind of output replaces its earlier files, and no others.
 
-
-def write_folder(
-    folder: Path,
-    files: Mapping[str, str | bytes],
-    owner: str,
-    inputs: Iterable[Path | None] = (),
-) -> list[Path]:
-    """Write ``files`` (relative name to content), in place of those that ``owner`` wrote before.
-
-    ``owner`` names the kind of output, such as "export", so that several kinds share a folder.
+    A ledger in the folder has each file's hash, by kind, so that several kinds can share it.
     """
-    if folder.exists() and not folder.is_dir():
-        raise TinysecError(f"{folder} is a file. Name a folder to write to.")
-    owned = owned_files(folder)
-    earlier = set(owned.get(owner, ()))
-    inputs = list(inputs)
-    for name in sorted({*files, *earlier}):
-        path = folder / name
-        refuse_inputs(path, inputs)
-        if os.path.lexists(path) and (name not in earlier or path.is_dir()):
-            raise TinysecError(
-                f"{path} exists, and no earlier {owner} wrote it. Move it or choose another folder."
+
+    path: Path
+    kind: str  # such as "export"
+    inputs: Sequence[Path | None] = ()
+    force: bool = False  # replace edited files, and another model's
+    named_file: str | None = None  # the file that bears the model's name, if there is a model
+
+    def check(self, names: Iterable[str] = ()) -> None:
+        """Refuse now, before long work, what ``write`` would refuse for files with these names."""
+        nearest = next(path for path in (self.path, *self.path.parents) if path.exists())
+        if not nearest.is_dir():
+            raise TinysecError(f"{nearest} is a file. Name a folder to write to.")
+        earlier = self._ledger().get(self.kind, {})
+        for name in sorted({*names, *earlier}):
+            path = self.path / name
+            refuse_inputs(path, self.inputs)
+            if os.path.lexists(path) and (name not in earlier or not path.is_file()):
+                raise TinysecError(
+                    f"{path} exists, and no earlier {self.kind} wrote it. "
+                    "Move it or choose another folder."
+                )
+        if not self.force:
+            self._refuse_losses(self._present(earlier))
+
+    def write(self, files: Mapping[str, str | bytes]) -> list[Path]:
+        """``files`` maps relative names to contents."""
+        self.check(files)
+        contents = {k: v.encode() if isinstance(v, str) else v for k, v in files.items()}
+        hashes: _Hashes = {name: _hash(content) for name, content in contents.items()}
+        ledger = self._ledger()
+        earlier = self._present(ledger.get(self.kind, {}))
+        # Without a hash, any of these may hold edits.
+        unknown = [n for n, h in earlier.items() if not h and self._hash_of(n) != hashes.get(n)]
+        backup = next(p for i in count(1) if not os.path.lexists(p := self.path / f"backup-{i}"))
+        # The suffix keeps them out of builds that take every *.c.
+        kept = {f"{backup.name}/{name}.bak": (self.path / name).read_bytes() for name in unknown}
+        stored = {"version": _LEDGER_VERSION, "files": {**ledger, self.kind: hashes}}
+        contents[LEDGER] = (json.dumps(stored, indent=1, sort_keys=True) + "\n").encode()
+        _swap_in(self.path, kept | contents, earlier)
+        if kept:
+            note(
+                f"An older tinysec wrote {self.path}, and edits to its files cannot be told. "
+                f"There is a backup of those that were replaced in {backup}."
             )
-    ledger = {"version": _LEDGER_VERSION, "files": {**owned, owner: sorted(files)}}
-    contents = {**files, LEDGER: json.dumps(ledger, indent=1, sort_keys=True) + "\n"}
-    _swap_in(folder, contents, earlier)
-    return [folder / name for name in files]
+        return [self.path / name for name in files]
+
+    def _refuse_losses(self, earlier: _Hashes) -> None:
+        remedy = "choose another folder, or give --force (force=True in Python)"
+        if earlier and self.named_file and self.named_file not in self._ledger()[self.kind]:
+            raise TinysecError(
+                f"{self.path} holds another model's {self.kind}: {_listed(earlier)}. "
+                f"Use that model's name, {remedy} to replace it."
+            )
+        if edited := [name for name, was in earlier.items() if was and was != self._hash_of(name)]:
+            raise TinysecError(
+                f"Edited since the last {self.kind} to {self.path}: {_listed(edited)}. "
+                f"Move your edits to other files, {remedy} to discard them."
+            )
+
+    def _present(self, hashes: _Hashes) -> _Hashes:
+        return {name: was for name, was in hashes.items() if (self.path / name).exists()}
+
+    def _hash_of(self, name: str) -> str:
+        return _hash((self.path / name).read_bytes())
+
+    def _ledger(self) -> dict[str, _Hashes]:
+        ledger = self.path / LEDGER
+        if not ledger.exists():
+            return {}
+        try:
+            stored = json.loads(ledger.read_bytes())
+            if stored["version"] > _LEDGER_VERSION:
+                raise TinysecError(
+                    f"A newer tinysec wrote {self.path}. Upgrade, or choose another folder."
+                )
+            kinds = stored["files"]
+            if stored["version"] == 1:  # names only
+                kinds = {kind: dict.fromkeys(names) for kind, names in kinds.items()}
+            inside = self.path.resolve()
+            return {
+                kind: {n: h for n, h in hashes.items() if inside in (inside / n).resolve().parents}
+                for kind, hashes in kinds.items()
+            }
+        except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
+            raise TinysecError(
+                f"{ledger} is damaged. Restore it, or choose another folder."
+            ) from error
 
 
-def _swap_in(folder: Path, contents: Mapping[str, str | bytes], earlier: set[str]) -> None:
+def _hash(content: bytes) -> str:
+    """The same for any line endings, which Git and editors change unasked."""
+    return hashlib.sha256(content.replace(b"\r\n", b"\n").replace(b"\r", b"\n")).hexdigest()
+
+
+def _listed(names: Iterable[str]) -> str:
+    ordered = sorted(names)
+    more = len(ordered) - _MOST_LISTED
+    return ", ".join(ordered[:_MOST_LISTED]) + (f" and {more} more" if more > 0 else "")
+
+
+def _swap_in(folder: Path, contents: Mapping[str, bytes], earlier: Iterable[str]) -> None:
     """Write everything aside, then rename; undo the renames if one fails."""
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder, prefix=".tinysec-") as scratch:
@@ -87,15 +154,16 @@ def _swap_in(folder: Path, contents: Mapping[str, str | bytes], earlier: set[str
         moves = [(folder / name, Path(scratch, f"old{i}")) for i, name in enumerate(outgoing)]
         for i, (name, content) in enumerate(contents.items()):
             staged = Path(scratch, f"new{i}")
-            staged.write_bytes(content.encode() if isinstance(content, str) else content)
+            staged.write_bytes(content)
             moves.append((staged, folder / name))
         done = []
         try:
             for source, target in moves:
                 target.parent.mkdir(parents=True, exist_ok=True)
+                done.append((source, target))  # first, as a signal may come right after the rename
                 source.replace(target)
-                done.append((source, target))
         except BaseException:
             for source, target in reversed(done):
-                target.replace(source)
+                if not os.path.lexists(source):
+                    target.replace(source)
             raise

@@ -43,7 +43,7 @@ def test_it_needs_no_compiler_and_repeats_to_the_byte(folder, monkeypatch):
 def test_a_new_export_replaces_only_the_old_one(folder):
     export("wine.pkl", "-o", "out")
     Path("out/notes.txt").write_text("mine")
-    assert export("wine.pkl", "-o", "out", "--name", "renamed").exit_code == 0
+    assert export("wine.pkl", "-o", "out", "--name", "renamed", "--force").exit_code == 0
     assert {"notes.txt", "renamed.c"} <= set(contents("out"))
     assert "wine.c" not in contents("out")
 

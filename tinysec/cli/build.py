@@ -7,12 +7,14 @@ lazy from rich.console import Console
 from tinysec.cli.common import (
     PATH,
     compile_options,
+    force_option,
     json_option,
     model_argument,
+    name_of,
     open_model,
     print_json,
 )
-lazy from tinysec.files import write_folder
+lazy from tinysec.files import OutputFolder
 lazy from tinysec.image.firmware import board_files, build
 lazy from tinysec.report.board import memory_map, memory_table
 
@@ -21,16 +23,21 @@ lazy from tinysec.report.board import memory_map, memory_table
 @model_argument()
 @click.option("-o", "--output", type=PATH, metavar="DIR", show_default="./NAME-firmware")
 @compile_options
+@force_option
 @json_option
-def command(model: tuple[Path, ...], output: Path | None, as_json: bool, **options: Any) -> None:
+def command(
+    model: tuple[Path, ...], output: Path | None, force: bool, as_json: bool, **options: Any
+) -> None:
     """Build a board's firmware (ELF, BIN and HEX) from MODEL, a model file or an export."""
+    folder = output or Path(f"{name_of(model, options['name'])}-firmware")
+    destination = OutputFolder(folder, "build", (*model, *options["data"]), force)
+    destination.check()
     compiled = open_model(model, **options)
     manifest = compiled.bundle.manifest
     firmware = build(compiled.bundle, compiled.options)
     images = firmware.files()
     for_cmake = {f"board/{name}": text for name, text in board_files(firmware.board).items()}
-    folder = output or Path(f"{manifest.name}-firmware")
-    write_folder(folder, {**images, **for_cmake}, "build", (*model, *options["data"]))
+    destination.write({**images, **for_cmake})
     if as_json:
         print_json(
             {

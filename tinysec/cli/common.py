@@ -11,8 +11,9 @@ from tinysec.errors import TinysecError
 from tinysec.options import BACKENDS, DEFAULT_AGREEMENT, DEFAULT_BOARD, parse_duration, parse_size
 lazy from tinysec import api
 lazy from tinysec.api import Compiled
-lazy from tinysec.bundle import MANIFEST
-lazy from tinysec.readers.models import is_mlflow
+lazy from tinysec.bundle import MANIFEST, Bundle
+lazy from tinysec.emit import name_from_stem
+lazy from tinysec.readers.models import is_mlflow, stem_of
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -20,6 +21,9 @@ F = TypeVar("F", bound=Callable[..., Any])
 PATH = click.Path(path_type=Path)
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+force_option = click.option(
+    "--force", is_flag=True, help="Replace edited files, or another model's export."
+)
 
 
 def print_json(result: Any) -> None:
@@ -95,6 +99,13 @@ def _is_export(model: tuple[Path, ...]) -> bool:
 
 def model_files(model: tuple[Path, ...]) -> list[Path]:
     return [file for path in model for file in (path, *(path.iterdir() if path.is_dir() else ()))]
+
+
+def name_of(model: tuple[Path, ...], given: str | None, *, recompile: bool = False) -> str:
+    """The name that ``open_model`` will give, without the wait for the compiler."""
+    if _is_export(model) and not recompile:
+        return Bundle.load(model[0]).manifest.name
+    return given or name_from_stem(stem_of(model[-1]))
 
 
 def open_model(model: tuple[Path, ...], *, recompile: bool = False, **options: Any) -> Compiled:

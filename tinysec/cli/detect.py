@@ -5,9 +5,9 @@ from pathlib import Path
 
 import click
 
-from tinysec.cli.common import PATH, json_option, open_model, print_json
+from tinysec.cli.common import PATH, force_option, json_option, open_model, print_json
 lazy from tinysec.detection import detect, require_stream
-lazy from tinysec.files import write_folder
+lazy from tinysec.files import OutputFolder
 lazy from tinysec.ir.spectral import PATCH_SAMPLES, SAMPLE_RATE
 lazy from tinysec.progress import note
 lazy from tinysec.readers.recordings import Recording, open_source
@@ -15,6 +15,7 @@ lazy from tinysec.report import detection as report
 lazy from tinysec.report.terminal import as_text
 
 _MOST_GAIN = 200
+_TABLE, _PLOT = "verdicts.csv", "spectrogram.png"
 
 
 @click.command()
@@ -43,6 +44,7 @@ _MOST_GAIN = 200
     help="In dB, to match the level that the model was trained on.",
 )
 @click.option("--side", type=PATH, help="A table of side features, one row for each patch.")
+@force_option
 @json_option
 def command(
     export: Path,
@@ -53,6 +55,7 @@ def command(
     skip: int,
     gain: float,
     side: Path | None,
+    force: bool,
     as_json: bool,
 ) -> None:
     """Give verdicts over time for a SigMF, WAV or raw IQ recording.
@@ -62,6 +65,9 @@ def command(
     source = open_source(recording, datatype)
     source = replace(source, sample_rate=sample_rate or source.sample_rate)
     opened = Recording(source, skip, gain)
+    output = output or Path(f"{recording.stem}-verdicts")
+    destination = OutputFolder(output, "detect", [*source.files, side], force)
+    destination.check([_TABLE, _PLOT])
     bundle = open_model((export,)).bundle
     require_stream(bundle)
     if source.sample_rate is None:
@@ -71,12 +77,8 @@ def command(
     found = detect(
         bundle, opened, opened.side(bundle.model, side), source.sample_rate or SAMPLE_RATE
     )
-    output = output or Path(f"{recording.stem}-verdicts")
-    contents = {
-        "verdicts.csv": report.to_csv(found).encode(),
-        "spectrogram.png": report.plot(found),
-    }
-    files = write_folder(output, contents, "detect", [*source.files, side])
+    contents = {_TABLE: report.to_csv(found).encode(), _PLOT: report.plot(found)}
+    files = destination.write(contents)
     if as_json:
         print_json(report.to_json(found) | {"files": list(map(str, files))})
     else:

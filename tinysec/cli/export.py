@@ -6,12 +6,15 @@ import click
 from tinysec.cli.common import (
     PATH,
     compile_options,
+    force_option,
     json_option,
     model_argument,
+    name_of,
     open_model,
     print_json,
 )
 from tinysec.progress import note, working
+lazy from tinysec.bundle import export_folder
 
 
 @click.command("export")
@@ -19,20 +22,28 @@ from tinysec.progress import note, working
 @click.option("-o", "--output", type=PATH, metavar="DIR", show_default="./NAME")
 @click.option("--show-ir", is_flag=True, help="Also print the float and the integer ops.")
 @compile_options
+@force_option
 @json_option
 def command(
-    model: tuple[Path, ...], output: Path | None, show_ir: bool, as_json: bool, **options: Any
+    model: tuple[Path, ...],
+    output: Path | None,
+    show_ir: bool,
+    force: bool,
+    as_json: bool,
+    **options: Any,
 ) -> None:
     """Compile MODEL (pickle, joblib, skops, an MLflow folder or detector.json) to C sources.
 
     Several files are the steps of one pipeline, in order.
     """
+    name = name_of(model, options["name"], recompile=True)
+    folder = output or Path(name)
+    destination = export_folder(folder, name, (*model, *options["data"]), force)
     with working(f"Compiling {model[-1].name}"):
         compiled = open_model(model, recompile=True, **options)
     bundle = compiled.bundle
     manifest, program = bundle.manifest, bundle.program
-    folder = output or Path(manifest.name)
-    paths = bundle.write(folder, inputs=(*model, *options["data"]))
+    paths = destination.write(bundle.files())
     if show_ir:
         note(f"Float model:\n{bundle.model.graph}\n\nInteger program:\n{program.graph}\n")
     for line in program.notes:

@@ -10,7 +10,7 @@ lazy import pyarrow as pa
 lazy from pyarrow import csv
 
 from tinysec import files, progress
-from tinysec.cli.common import PATH, F, json_option, print_json
+from tinysec.cli.common import PATH, F, force_option, json_option, print_json
 from tinysec.errors import TinysecError
 from tinysec.simulators.geo.experiments import Experiments
 from tinysec.simulators.geo.link import Link, Table
@@ -49,6 +49,7 @@ def _parameter_options(command: F) -> F:
     show_default="a degree east of the first attacker",
 )
 @_parameter_options
+@force_option
 @json_option
 def command(
     output: Path,
@@ -58,6 +59,7 @@ def command(
     tle: Path | None,
     target: str | None,
     target_longitude: float | None,
+    force: bool,
     as_json: bool,
     **parameters: Any,
 ) -> None:
@@ -99,7 +101,7 @@ def command(
     with progress.working("Simulating"):
         contents = {f"{name}.csv": _csv(table) for name, table in tables()}
     if not one_file:
-        written = files.write_folder(output, contents, "simulate geo", [tle])
+        written = files.OutputFolder(output, "simulate geo", [tle], force).write(contents)
     elif len(contents) > 1:
         raise TinysecError(f"That makes {len(contents)} tables. Name a folder with -o.")
     else:

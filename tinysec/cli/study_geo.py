@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from tinysec import files, progress
-from tinysec.cli.common import PATH, json_option, print_json
+from tinysec.cli.common import PATH, force_option, json_option, print_json
 lazy from tinysec.simulators.geo.experiments import Experiments
 lazy from tinysec.studies import jobs
 lazy from tinysec.studies.geo import page, results
@@ -17,10 +17,15 @@ lazy from tinysec.studies.geo import page, results
 @click.option("--quick", is_flag=True, help="Fewer trees, antenna gains and repeats.")
 @click.option("--seed", type=click.IntRange(0, 2**31), default=0)
 @click.option("--scheduler", metavar="URL", help="Run the jobs on this Dask scheduler.")
+@force_option
 @json_option
-def command(output: Path, quick: bool, seed: int, scheduler: str | None, as_json: bool) -> None:
+def command(
+    output: Path, quick: bool, seed: int, scheduler: str | None, force: bool, as_json: bool
+) -> None:
     """Repeat the GEO jamming study, and write results.json and report.html."""
     run, plan = Experiments(seed), results.QUICK if quick else results.FULL
+    destination = files.OutputFolder(output, "study", force=force)
+    destination.check(jobs.OUTPUTS)
     with jobs.running(output, (run, plan), scheduler) as runner:
         found = results.run_study(run, plan, runner)
         summary = found.to_json()
@@ -29,7 +34,7 @@ def command(output: Path, quick: bool, seed: int, scheduler: str | None, as_json
                 "results.json": json.dumps(summary, indent=1) + "\n",
                 "report.html": page.render(found),
             }
-        files.write_folder(output, contents, "study")
+        destination.write(contents)
     if as_json:
         print_json(summary)
         return

@@ -72,7 +72,7 @@ class ModelFile:
     def __init__(self, *paths: Path) -> None:
         """Several files are the steps of one pipeline."""
         self._paths = paths
-        self.stem = paths[-1].resolve().name if paths[-1].is_dir() else paths[-1].stem
+        self.stem = stem_of(paths[-1])
 
         self.estimator  # noqa: B018
 
@@ -83,6 +83,10 @@ class ModelFile:
     def estimator(self) -> Any:
         """With its real classes."""
         return one_estimator([_read(path) for path in self._paths])
+
+
+def stem_of(path: Path) -> str:
+    return path.resolve().name if path.is_dir() else path.stem
 
 
 def is_mlflow(path: Path) -> bool:

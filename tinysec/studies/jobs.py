@@ -19,6 +19,7 @@ from tinysec.progress import note, track
 
 Key = TypeVar("Key", bound=Hashable)
 Result = TypeVar("Result")
+OUTPUTS = ("results.json", "report.html")
 _CONNECT_SECONDS = 10
 
 

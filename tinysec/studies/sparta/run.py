@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from tinysec.device import toolchain
-from tinysec.files import write_folder
+from tinysec.files import OutputFolder
 from tinysec.simulators.sparta.corruptions import CORRUPTIONS
 from tinysec.simulators.sparta.dataset import join
 from tinysec.simulators.sparta.uplink import PROFILES, Scenario
@@ -25,8 +25,12 @@ _JOB_PASSES = 40
 _SLOW_FIRST = sorted(MODELS, key=lambda model: model not in ("mlp", "rf"))
 
 
-def run_study(output: Path, plan: Plan, scheduler: str | None = None) -> dict[str, Any]:
+def run_study(
+    output: Path, plan: Plan, scheduler: str | None = None, force: bool = False
+) -> dict[str, Any]:
     """Write ``results.json`` and ``report.html`` in ``output``, and give the results."""
+    destination = OutputFolder(output, "study sparta", force=force)
+    destination.check(jobs.OUTPUTS)
     with jobs.running(output, ("sparta", plan), scheduler) as runner:
         if not scheduler:
             for tool in ("arm-none-eabi-gcc", "cmake", "qemu-system-arm"):
@@ -39,7 +43,7 @@ def run_study(output: Path, plan: Plan, scheduler: str | None = None) -> dict[st
             "results.json": json.dumps(results, indent=1, allow_nan=False) + "\n",
             "report.html": report.render(findings, results),
         }
-        write_folder(output, files, "study sparta")
+        destination.write(files)
     return results
 
 
