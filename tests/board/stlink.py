@@ -8,6 +8,7 @@ from pyocd.probe.stlink.stlink import STLink
 from pyocd.target.builtin.target_STM32H743xx import FLASH_ALGO
 
 FLASH, FLASH_BYTES, SECTOR = 0x0800_0000, 2 << 20, 128 << 10
+WORD = 32
 IDCODE, FLASH_SIZE = 0x5C00_1000, 0x1FF1_E880
 OPTION_BYTES, WRITE_PROTECTION = 0x5200_201C, 0x5200_2038
 FLASH_CONTROLLER = range(0x5200_2000, 0x5200_2200)
@@ -23,6 +24,7 @@ class Chip:
         self.flash = bytearray([OLD]) * FLASH_BYTES
         self.erased, self.controller_writes = [], []
         self.stuck_bit_at = self.unplug_after = None
+        self.programmed, self.torn = set(), set()  # offsets of words; a torn one fails its ECC
         self.answers = True
         self.halted = self.was_reset = False
         self.registers = defaultdict(int)
@@ -80,12 +82,16 @@ class Chip:
         ]
         start, size, buffer = self.registers[0] - FLASH, self.registers[1], self.registers[2]
         if called == ["pc_erase_sector"]:
-            self.erased.append(start // SECTOR)
-            self.flash[start : start + SECTOR] = b"\xff" * SECTOR
+            self._erase(start)
+            self._erase(start + SECTOR)  # the routine's loop ends with <=, where < was meant
         elif called == ["pc_eraseAll"]:
             self.erased.append("all")
         elif called == ["pc_program_page"]:
             assert self.flash[start : start + size] == b"\xff" * size, "programmed without an erase"
+            assert start % WORD == size % WORD == 0
+            targets = set(range(start, start + size, WORD))
+            assert not targets & self.programmed, "a word was programmed twice"
+            self.programmed |= targets
             words = (self.words[buffer + i].to_bytes(4, "little") for i in range(0, size, 4))
             self.flash[start : start + size] = b"".join(words)
             if self.stuck_bit_at in range(start, start + size):
@@ -94,6 +100,16 @@ class Chip:
                 self.answers = False
         self.registers[0] = self.registers[15] = 0
         return bool(called)
+
+    def _erase(self, offset):
+        """Past the first bank, the routine subtracts 8 from a 4-bit number, and 3 bits count."""
+        bank, number = int(offset >= FLASH_BYTES // 2), offset // SECTOR % 8
+        if self.words[WRITE_PROTECTION + 0x100 * bank] >> number & 1:  # it ignores the error
+            sector = 8 * bank + number
+            self.erased.append(sector)
+            self.flash[sector * SECTOR : (sector + 1) * SECTOR] = b"\xff" * SECTOR
+            self.torn = {word for word in self.torn if word // SECTOR != sector}
+            self.programmed = {word for word in self.programmed if word // SECTOR != sector}
 
 
 class FakeLink:
@@ -151,6 +167,8 @@ class FakeLink:
     def read_mem32(self, address, size, *_):
         chip = self.chip
         if 0 <= address - FLASH < FLASH_BYTES:
+            if any(address - WORD < FLASH + word < address + size for word in chip.torn):
+                raise exceptions.TransferFaultError(fault_address=address)
             return list(chip.flash[address - FLASH : address - FLASH + size])
         words = (chip.read(address + i) for i in range(0, size, 4))
         return [byte for word in words for byte in word.to_bytes(4, "little")]

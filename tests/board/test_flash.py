@@ -1,17 +1,19 @@
 """pyOCD's probe driver, target, flash map and loader are real; only the USB device is not."""
 
 import json
+import random
 import time
 from types import SimpleNamespace
 
 import pytest
+from capstone import CS_ARCH_ARM, CS_MODE_THUMB, Cs
 
 pytest.importorskip("pyocd")
 
 from pyocd.probe import aggregator, stlink_probe
 
 from tests.board import stlink
-from tinysec.device import link, probe
+from tinysec.device import flash_memory, link, probe
 from tinysec.errors import TinysecError
 from tinysec.targets import load_board
 
@@ -29,6 +31,7 @@ def usb(monkeypatch, tmp_path):
     monkeypatch.setattr(probe, "USB_DEVICES", tmp_path / "devices")
     monkeypatch.setattr(probe, "USB_NODES", tmp_path / "nodes")
     monkeypatch.setattr(link, "serial_ports", list)
+    monkeypatch.setattr(flash_memory.platformdirs, "user_state_path", lambda name: tmp_path / name)
     return devices
 
 
@@ -42,14 +45,94 @@ def image_of(size):
     return (bytes(range(251)) * (size // 251 + 1))[:size]
 
 
-@pytest.mark.parametrize(("size", "sectors"), [(5000, 1), (8 * stlink.SECTOR + 37, 9)])
-def test_erases_only_the_sectors_that_it_needs(chip, size, sectors):
+def with_data(chip):
+    """Fill the flash with words that all differ, and give a copy."""
+    chip.flash[:] = random.Random(0).randbytes(stlink.FLASH_BYTES)
+    return bytes(chip.flash)
+
+
+def flash(size):
     probe.program(probe.choose(), image_of(size), BOARD)
+
+
+def assert_flashed(chip, size, before):
     assert chip.flash[:size] == image_of(size)
-    assert chip.erased == list(range(sectors))
-    assert set(chip.flash[sectors * stlink.SECTOR :]) == {stlink.OLD}
+    assert chip.flash[size:] == before[size:]
+
+
+def test_the_algorithm_erases_one_sector_too_many():
+    """The simulated chip follows this listing of pyOCD's machine code."""
+    algorithm = stlink.FLASH_ALGO
+    code = b"".join(word.to_bytes(4, "little") for word in algorithm["instructions"])
+    start, end = (algorithm[f"pc_{name}"] % 2**16 - 1 for name in ("erase_sector", "program_page"))
+    decoded = Cs(CS_ARCH_ARM, CS_MODE_THUMB).disasm(code[start:end], start)
+    listing = "; ".join(f"{line.mnemonic} {line.op_str}".strip() for line in decoded)
+    assert "mov r3, r0; mov r2, r3; add.w r6, r3, #0x20000" in listing
+    assert "add.w r2, r2, #0x20000; nop; cmp r2, r6; bls.w" in listing
+    assert "ubfx r5, r2, #0x11, #4" in listing and "sub.w r0, r5, #8" in listing
+
+
+@pytest.mark.parametrize(
+    ("size", "last"),
+    [(5001, 1), (stlink.SECTOR, 1), (7 * stlink.SECTOR + 37, 8), (15 * stlink.SECTOR + 64, 15)],
+)
+def test_all_that_lies_beyond_the_image_is_kept(chip, size, last, tmp_path):
+    before = with_data(chip)
+    flash(size)
+    assert_flashed(chip, size, before)
+    assert set(chip.erased) == set(range(last + 1))
     assert not chip.controller_writes  # so no option byte changed
     assert not chip.halted
+    assert not list(tmp_path.rglob("*.bin"))
+
+
+def test_blank_words_stay_programmable(chip):
+    chip.flash[:] = b"\xff" * stlink.FLASH_BYTES
+    chip.flash[stlink.SECTOR + 70] = 1
+    flash(64)
+    assert chip.programmed == {0, 32, stlink.SECTOR + 64}
+
+
+def test_a_write_protected_neighbour_is_not_programmed(chip):
+    before, chip.words[stlink.WRITE_PROTECTION] = with_data(chip), 0xFD
+    flash(5000)
+    assert_flashed(chip, 5000, before)
+    assert chip.erased == [0]
+
+
+def interrupted(chip):
+    before, chip.unplug_after = with_data(chip), 20_000
+    with pytest.raises(TinysecError, match=r"stopped part way.*saved in .*\.bin"):
+        flash(5000)
+    chip.answers, chip.unplug_after = True, None
+    return before
+
+
+@pytest.mark.parametrize("size", [5000, stlink.SECTOR + 5])
+def test_the_next_run_puts_back_what_an_interrupted_one_erased(chip, size):
+    before = interrupted(chip)
+    chip.torn = set(range(20_480, 21_504, stlink.WORD))
+    flash(size)
+    assert_flashed(chip, size, before)
+
+
+def test_saved_flash_never_replaces_newer_data(chip):
+    interrupted(chip)
+    chip.flash[stlink.SECTOR : stlink.SECTOR + 32] = bytes(32)
+    chip.erased.clear()
+    with pytest.raises(TinysecError, match=r"written since\. Nothing was erased"):
+        flash(5000)
+    assert chip.erased == []
+
+
+def test_a_torn_word_is_passed_over_but_an_unreadable_area_stops_it(chip):
+    before, chip.torn = with_data(chip), set(range(stlink.SECTOR, stlink.SECTOR + 1024, 32))
+    with pytest.raises(TinysecError, match=r"cannot be read.*Nothing was erased"):
+        flash(5000)
+    assert chip.erased == []
+    chip.torn = {6400}
+    flash(5000)
+    assert_flashed(chip, 5000, before[:6400] + b"\xff" * 32 + before[6432:])
 
 
 def test_pyocd_files_in_the_working_folder_have_no_say(chip, tmp_path, monkeypatch):
@@ -57,7 +140,7 @@ def test_pyocd_files_in_the_working_folder_have_no_say(chip, tmp_path, monkeypat
     (tmp_path / "pyocd_user.py").write_text("raise SystemExit('the script ran')\n")
     monkeypatch.chdir(tmp_path)
     probe.program(probe.choose(), image_of(100), BOARD)
-    assert chip.erased == [0]
+    assert chip.erased == [0, 1]
 
 
 def test_flash_programs_what_then_boots_and_passes(cli, export, chip, renode, monkeypatch):
@@ -94,7 +177,7 @@ def test_several_probes_need_a_choice(usb):
     with pytest.raises(TinysecError, match="No probe has the ID 'CCC'"):
         probe.choose("CCC")
     probe.program(probe.choose("bbb"), image_of(100), BOARD)
-    assert [device.chip.erased for device in usb] == [[], [0]]
+    assert [device.chip.erased for device in usb] == [[], [0, 1]]
 
 
 def test_missing_usb_permission(monkeypatch):
@@ -136,7 +219,7 @@ def test_a_board_file_may_allow_any_probe_but_never_an_smps_board(usb, tmp_path)
     probe.program(probe.choose("A"), image_of(100), load_board(path))
     with pytest.raises(TinysecError, match="SMPS"):
         probe.program(probe.choose("B"), image_of(100), load_board(path))
-    assert [device.chip.erased for device in usb] == [[0], []]
+    assert [device.chip.erased for device in usb] == [[0, 1], []]
 
 
 @pytest.mark.parametrize(

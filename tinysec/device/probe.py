@@ -9,16 +9,15 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from tinysec import progress
 from tinysec.errors import TinysecError
 from tinysec.targets import Board
+lazy from tinysec.device.flash_memory import SECTOR_BYTES, SECTORS_PER_BANK, Rewrite
 
 try:
     from pyocd.board.board_ids import BOARD_ID_TO_INFO
     from pyocd.core import exceptions
     from pyocd.core.helpers import ConnectHelper
     from pyocd.core.session import Session
-    from pyocd.flash.loader import FlashLoader
     from pyocd.probe.stlink.usb import STLinkUSBInterface
 except ImportError as error:
     raise TinysecError("Flashing needs pyOCD. Run: pip install pyocd") from error
@@ -37,8 +36,6 @@ _FLASH_OPTSR_CUR = 0x5200_201C
 _FLASH_WPSN_CUR = (0x5200_2038, 0x5200_2138)  # a bank each; a clear bit protects a sector
 _SWAP_BANK = 1 << 31
 _UNPROTECTED = 0xAA
-_SECTOR_BYTES, _SECTORS_PER_BANK = 128 << 10, 8
-_READ_BYTES = 32 << 10
 
 _OPTIONS = {
     "connect_mode": "under-reset",  # works whatever the old firmware does with pins and clocks
@@ -75,20 +72,19 @@ def choose(wanted: str | None = None) -> Any:
 
 
 def program(probe: Any, image: bytes, board: Board) -> None:
-    """Erase the sectors that ``image`` needs, write it, read it back, and reset."""
-    origin = board.memories["flash"].origin
+    """Write ``image``, read it back, and reset. The rest of the flash keeps its contents."""
     with _quietly(), _connected(probe, board) as session:
         target = session.target
         _check_chip(target, board, len(image))
+        target.reset_and_halt()
+        rewrite = Rewrite(target, image)
         try:
-            target.reset_and_halt()
-            _write(session, origin, image)
-            _read_back(target, origin, image)
+            rewrite.run()
             target.reset()
         except (exceptions.Error, OSError) as error:
             raise TinysecError(
                 f"Programming stopped part way ({error}), so the board has no usable firmware. "
-                "Check the cable, and run the command again."
+                f"Check the cable, and run the command again.{rewrite.rescue_note}"
             ) from error
 
 
@@ -205,38 +201,9 @@ def _check_chip(target: Any, board: Board, image_bytes: int) -> None:
         raise TinysecError(_wrong_chip(f"it has only {flash_kib} KiB of flash", board))
     if option_bytes & _SWAP_BANK:
         raise TinysecError(f"The chip's flash banks are swapped. {change} clear SWAP_BANK.")
-    for sector in range(-(-image_bytes // _SECTOR_BYTES)):
-        bank, bit = divmod(sector, _SECTORS_PER_BANK)
+    for sector in range(-(-image_bytes // SECTOR_BYTES)):
+        bank, bit = divmod(sector, SECTORS_PER_BANK)
         if not target.read32(_FLASH_WPSN_CUR[bank]) >> bit & 1:
             raise TinysecError(
                 f"Sector {bit} of flash bank {bank + 1} is write-protected. {change} lift that."
-            )
-
-
-def _write(session: Any, origin: int, image: bytes) -> None:
-    with progress.working(f"Programming {len(image):,} bytes", 1.0) as advance:
-        shown = 0.0
-
-        def show(share: float) -> None:
-            nonlocal shown
-            advance(share - shown)
-            shown = share
-
-        # No comparing first: reading flash that an interrupted run left half written can fault.
-        loader = FlashLoader(
-            session, progress=show, chip_erase="sector", smart_flash=False, keep_unwritten=False
-        )
-        loader.add_data(origin, image).commit()
-
-
-def _read_back(target: Any, origin: int, image: bytes) -> None:
-    starts = range(0, len(image), _READ_BYTES)
-    for start in progress.track(starts, "Reading back", len(starts)):
-        written = image[start : start + _READ_BYTES]
-        read = bytes(target.read_memory_block8(origin + start, len(written)))
-        if read != written:
-            first = next(i for i, byte in enumerate(written) if read[i] != byte)
-            raise TinysecError(
-                f"Flash differs from the image at {origin + start + first:#010x}. Check the "
-                "board's supply and run the command again; if it recurs, the flash is worn."
             )
