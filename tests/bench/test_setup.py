@@ -1,5 +1,4 @@
 import json
-import zipfile
 
 import pytest
 
@@ -22,15 +21,6 @@ def test_doctor_says_how_to_install_what_is_missing(cli, tmp_path, monkeypatch):
     assert "Ready" not in printed
 
 
-def test_a_wheel_with_another_hash_is_not_unpacked(tmp_path):
-    wheel = tmp_path / "other.whl"
-    with zipfile.ZipFile(wheel, "w") as archive:
-        archive.writestr(f"{cmsis_nn.FOLDER}Include/arm_nnfunctions.h", "")
-    with pytest.raises(TinysecError, match="SHA-256"):
-        cmsis_nn.SOURCES.unpack(wheel, tmp_path / "tree")
-    assert not (tmp_path / "tree").exists()
-
-
 def test_a_folder_that_is_not_cmsis_nn(tmp_path):
     with pytest.raises(TinysecError, match="not a CMSIS-NN tree"):
         cmsis_nn.source_tree(tmp_path)
@@ -39,8 +29,9 @@ def test_a_folder_that_is_not_cmsis_nn(tmp_path):
 def test_the_demo_without_cmsis_nn_says_why(cli, emulator, tmp_path, monkeypatch):
     monkeypatch.setattr("tinysec.device.pinned.cache_dir", lambda _name: tmp_path)
     monkeypatch.setenv("PIP_NO_INDEX", "1")
+    monkeypatch.setenv("PIP_FIND_LINKS", str(tmp_path))
     first = dict(list(demo._estimators().items())[:1])
     monkeypatch.setattr(demo, "_estimators", lambda: first)
     shown = json.loads(cli("demo", "--json").stdout)
     assert [result["backend"] for result in shown["results"]] == ["tinysec"]
-    assert "pip could not download" in shown["notes"][0]
+    assert "Cannot download the CMSIS-NN" in shown["notes"][0]

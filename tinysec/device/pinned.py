@@ -1,24 +1,25 @@
 """C sources from a package, pinned by hash and kept in the user's cache. None of it is run here."""
 
-import hashlib
+import io
 import tarfile
 import tempfile
 import zipfile
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 from tinysec import progress
 from tinysec.assets import cache_dir
 from tinysec.errors import TinysecError
+lazy from tinysec.device.download import download
 
 
 @dataclass(frozen=True)
 class Pinned:
     title: str
+    project: str  # its name in a package index
+    filename: str
     sha256: str
     folder: str  # within the archive, with a closing slash
-    download: Callable[[Path], Path]  # puts the archive in a folder
     remedy: str
 
     @property
@@ -32,7 +33,7 @@ class Pinned:
                 progress.working(f"Downloading the {self.title} sources"),
                 tempfile.TemporaryDirectory(dir=self.path.parent) as scratch,
             ):
-                unpacked = self.unpack(self.download(Path(scratch)), Path(scratch, "unpacked"))
+                unpacked = self._unpack(Path(scratch))
                 try:
                     unpacked.rename(self.path)
                 except OSError:
@@ -40,20 +41,19 @@ class Pinned:
                         raise
         return self.path
 
-    def unpack(self, archive: Path, destination: Path) -> Path:
-        """Check the archive's hash, then extract the one folder."""
-        digest = hashlib.sha256(archive.read_bytes()).hexdigest()
-        if digest != self.sha256:
+    def _unpack(self, destination: Path) -> Path:
+        try:
+            archive = io.BytesIO(download(self.project, self.filename, self.sha256))
+        except TinysecError as error:
             raise TinysecError(
-                f"{archive.name} has the SHA-256 {digest}, not the expected {self.sha256}. "
-                f"{self.remedy}"
-            )
-        if archive.suffix == ".whl":
+                f"Cannot download the {self.title} sources ({error}). {self.remedy}"
+            ) from error
+        if self.filename.endswith(".whl"):
             with zipfile.ZipFile(archive) as wheel:
                 wanted = [name for name in wheel.namelist() if name.startswith(self.folder)]
                 wheel.extractall(destination, wanted)
         else:
-            with tarfile.open(archive) as tar:
+            with tarfile.open(fileobj=archive) as tar:
                 members = [member for member in tar if member.name.startswith(self.folder)]
                 tar.extractall(destination, members, filter="data")
         return destination / self.folder
