@@ -4,14 +4,12 @@ import io
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import redirect_stderr, redirect_stdout
-from typing import TypeVar
+from functools import partial
 
-from joblib import Parallel, delayed
 from threadpoolctl import threadpool_limits
 
+from tinysec import workers
 from tinysec.progress import track
-
-T = TypeVar("T")
 
 
 def quietly[T](job: Callable[[], T]) -> T:
@@ -25,5 +23,5 @@ def quietly[T](job: Callable[[], T]) -> T:
 
 
 def run[T](description: str, jobs: Sequence[Callable[[], T]]) -> list[T]:
-    results = Parallel(n_jobs=-1, return_as="generator")(delayed(quietly)(job) for job in jobs)
-    return list(track(results, description, len(jobs)))
+    with workers.results((partial(quietly, job) for job in jobs), n_jobs=-1) as results:
+        return list(track(results, description, len(jobs)))

@@ -8,6 +8,7 @@ import click
 
 from tinysec import __version__
 from tinysec.errors import TinysecError
+from tinysec.signals import unwinding
 
 # Name to summary. The module is tinysec.cli.NAME, or tinysec.cli.GROUP_NAME within a group.
 _COMMANDS = {
@@ -67,7 +68,8 @@ class _LazyGroup(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            return super().invoke(ctx)
+            with unwinding():
+                return super().invoke(ctx)
         except BrokenPipeError:
             raise  # click ends quietly when the reader has gone
         except (TinysecError, OSError) as error:

@@ -4,13 +4,14 @@ import os
 import signal
 import subprocess
 import sys
-import threading
+import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from tinysec.errors import TinysecError
+from tinysec.signals import unwinding
 
 Command = Sequence[str | Path]
 _TAIL_LINES = 25
@@ -21,26 +22,10 @@ def tail(output: str) -> str:
 
 
 @contextmanager
-def _unwinding_on_signals() -> Iterator[None]:
-    """Python dies of SIGTERM and SIGHUP without running ``finally`` blocks, unless told to."""
-    taken = []
-    if sys.platform != "win32" and threading.current_thread() is threading.main_thread():
-        fatal = (signal.SIGTERM, signal.SIGHUP)
-        taken = [number for number in fatal if signal.getsignal(number) == signal.SIG_DFL]
-    for number in taken:
-        signal.signal(number, lambda received, _frame: sys.exit(128 + received))
-    try:
-        yield
-    finally:
-        for number in taken:
-            signal.signal(number, signal.SIG_DFL)
-
-
-@contextmanager
 def started(command: Command, **options: Any) -> Iterator[subprocess.Popen[bytes]]:
     """Start a program. Leaving the block, for any reason, ends it and its children."""
     options.setdefault("stdin", subprocess.DEVNULL)
-    with _unwinding_on_signals():
+    with unwinding():
         try:
             process = subprocess.Popen(command, start_new_session=True, **options)
         except OSError as error:
@@ -69,7 +54,14 @@ def run(
 ) -> str:
     """Run a program to its end, and return what it printed. ``what`` names the step in errors."""
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-    with started(command, cwd=cwd, env=env, **pipes) as process:
+    with (
+        unwinding(),
+        # For the temporary files of a compiler that we have to kill.
+        tempfile.TemporaryDirectory(prefix="tinysec-", ignore_cleanup_errors=True) as scratch,
+        started(
+            command, cwd=cwd, env={**(env or os.environ), "TMPDIR": scratch}, **pipes
+        ) as process,
+    ):
         try:
             output = process.communicate(timeout=timeout)[0].decode(errors="replace")
         except subprocess.TimeoutExpired:

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -12,7 +13,7 @@ import joblib
 from threadpoolctl import threadpool_limits
 lazy from distributed import Client
 
-from tinysec import __version__, assets
+from tinysec import __version__, assets, workers
 from tinysec.errors import TinysecError
 from tinysec.files import replacing
 from tinysec.progress import note, track
@@ -36,12 +37,12 @@ class Runner:
         waiting = [key for key in jobs if key not in results]
         if not waiting:
             return results
-        parallel = joblib.Parallel(return_as="generator_unordered", batch_size=1)
-        finished = parallel(joblib.delayed(_work)(key, jobs[key]) for key in waiting)
-        for key, result in track(finished, stage, len(waiting)):
-            results[key] = result
-            with replacing(paths[key]) as scratch:
-                joblib.dump(result, scratch)
+        work = (partial(_work, key, jobs[key]) for key in waiting)
+        with workers.results(work, n_jobs=-1, ordered=False, batch_size=1) as finished:
+            for key, result in track(finished, stage, len(waiting)):
+                results[key] = result
+                with replacing(paths[key]) as scratch:
+                    joblib.dump(result, scratch)
         return {key: results[key] for key in jobs}
 
 
@@ -61,7 +62,7 @@ def running(output: Path, settings: Any, scheduler: str | None) -> Iterator[Runn
         # Jobs carry large models, and joblib renews a worker that has grown. Neither is a fault.
         stack.enter_context(warnings.catch_warnings())
         warnings.filterwarnings("ignore", "Sending large graph|A worker stopped while")
-        stack.enter_context(joblib.parallel_config("dask" if scheduler else "loky", n_jobs=-1))
+        stack.enter_context(joblib.parallel_config("dask" if scheduler else "loky"))
         checkpoints = assets.cache_dir("studies", name)
         yield Runner(checkpoints)
     shutil.rmtree(checkpoints)

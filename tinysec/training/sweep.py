@@ -6,11 +6,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
-from joblib import Parallel, delayed
 from sklearn.base import clone
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.exceptions import ConvergenceWarning
@@ -20,6 +20,7 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.svm import LinearSVC
 
 from tinysec.ir import Array
+from tinysec.workers import results
 
 _WIDE = 1024  # features; from here on, the settings are those of the SPARTA study
 _MOST_STEPS = 20_000
@@ -82,10 +83,9 @@ def small_network(hidden: tuple[int, ...], epochs: int, seed: int) -> Any:
 
 
 def sweep(grid: Grid, train: Examples, validation: Examples, workers: int = 1) -> list[Trial]:
-    trials = Parallel(n_jobs=workers)(
-        delayed(_try_value)(grid, value, train, validation) for value in grid.values
-    )
-    return list(chain.from_iterable(trials))
+    jobs = (partial(_try_value, grid, value, train, validation) for value in grid.values)
+    with results(jobs, workers) as trials:
+        return list(chain.from_iterable(trials))
 
 
 def choose(trials: Sequence[Trial], validation_rows: int) -> Trial:

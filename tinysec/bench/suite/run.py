@@ -4,10 +4,11 @@ import io
 from collections.abc import Iterator, Sequence
 from contextlib import redirect_stderr
 from dataclasses import dataclass
+from functools import partial
 
-import joblib
 import sklearn
 
+from tinysec import workers
 from tinysec.bench.cache import remembered
 from tinysec.bench.result import FAILED, BenchResult
 from tinysec.bench.run import run_bench
@@ -27,8 +28,9 @@ class Outcome:
 
 
 def run_suite(workloads: Sequence[Workload], jobs: int) -> Iterator[Outcome]:
-    parallel = joblib.Parallel(jobs, return_as="generator", batch_size=1)
-    yield from parallel(joblib.delayed(_run)(workload) for workload in workloads)
+    work = (partial(_run, workload) for workload in workloads)
+    with workers.results(work, jobs, batch_size=1) as outcomes:
+        yield from outcomes
 
 
 def _run(workload: Workload) -> Outcome:

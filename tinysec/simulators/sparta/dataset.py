@@ -6,12 +6,13 @@ import tarfile
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from joblib import Parallel, delayed
 
+from tinysec import workers
 from tinysec.errors import TinysecError
 from tinysec.files import replacing
 from tinysec.ir.graph import Array
@@ -57,12 +58,12 @@ def join(passes: Iterable[Patches]) -> Patches:
 def write_patches(path: Path, scenario: Scenario, count: int, iq: bool, traffic: bool) -> Patches:
     """Passes do not depend on each other, so a large set is simulated on every core."""
     sizes = [min(PASS_SLOTS, count - first) for first in range(0, count, PASS_SLOTS)]
-    parallel = Parallel(n_jobs=-1 if count > _WORTH_WORKERS else 1, return_as="generator")
-    with replacing(path) as scratch, scratch.open("wb") as file:
-        passes = parallel(
-            delayed(pass_rows)(scenario, number, slots, iq, traffic)
-            for number, slots in enumerate(sizes)
-        )
+    jobs = (partial(pass_rows, scenario, i, slots, iq, traffic) for i, slots in enumerate(sizes))
+    with (
+        replacing(path) as scratch,
+        scratch.open("wb") as file,
+        workers.results(jobs, n_jobs=-1 if count > _WORTH_WORKERS else 1) as passes,
+    ):
         patches = join(track(passes, "Simulating", len(sizes)))
         np.savez(
             file,
