@@ -12,13 +12,14 @@ from contextlib import contextmanager
 from itertools import product
 from logging.handlers import BufferingHandler
 from pathlib import Path
+from typing import cast
 from urllib.request import getproxies, proxy_bypass
 
 import httpx2
 from unearth import Link
 from unearth.auth import MultiDomainBasicAuth
 from unearth.collector import collect_links_from_location
-from unearth.fetchers import PyPIClient
+from unearth.fetchers import Fetcher, PyPIClient
 
 from tinysec.device import pip_config
 from tinysec.errors import TinysecError
@@ -42,7 +43,7 @@ def download(project: str, filename: str, sha256: str) -> bytes:
     with _client(settings, indexes) as client, _troubles() as log:
         for place, is_folder in places:
             try:
-                for link in collect_links_from_location(client, place, expand=is_folder):
+                for link in collect_links_from_location(cast(Fetcher, client), place, is_folder):
                     if link.filename == filename:
                         content = _read(client, link)
                         if hashlib.sha256(content).hexdigest() == sha256:

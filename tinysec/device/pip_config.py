@@ -54,5 +54,5 @@ def _files() -> list[Path]:
         system.append("/etc")
     legacy = Path.home() / ("pip" if sys.platform == "win32" else ".pip")
     personal = [] if named and Path(named).exists() else [legacy, user]
-    found = [Path(folder, _FILE) for folder in (*system, *personal, sys.prefix)]
+    found = [folder / _FILE for folder in (*map(Path, system), *personal, Path(sys.prefix))]
     return [*found, Path(named)] if named else found
