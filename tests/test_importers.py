@@ -1,12 +1,14 @@
 """The float graph against scikit-learn: rounding error only."""
 
+from inspect import signature
+
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
 from sklearn.compose import ColumnTransformer
 from sklearn.decomposition import PCA
-from sklearn.ensemble import RandomForestClassifier
+from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
 from sklearn.feature_selection import RFE, SelectFromModel, SelectKBest
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
@@ -17,11 +19,15 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer, MinMaxScaler, Normalizer, StandardScaler
 from sklearn.svm import SVC
+from sklearn.tree import DecisionTreeClassifier, ExtraTreeClassifier
 
+import tinysec
 from tests import pipelines
 from tinysec.errors import TinysecError
-from tinysec.importers import import_model
+from tinysec.importers import categories, import_model, parameters
+from tinysec.importers.registry import IMPORTERS
 from tinysec.ir.real import Radial
+from tinysec.readers.allowed import resolve
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -118,6 +124,67 @@ def test_one_vs_rest_shares_support_vectors():
 def test_labels_print_as_in_scikit_learn(labels):
     estimator = RidgeClassifier().fit(X, pd.Series(labels).take(Y % 2))
     assert assert_same(estimator, X).labels == [str(label) for label in estimator.classes_]
+
+
+@pytest.mark.parametrize("path", IMPORTERS)
+def test_the_importer_has_heard_of_every_parameter(path):
+    """When this fails, read what the new parameter does to predict, and then list it."""
+    assert set(signature(resolve(path)).parameters) <= parameters.known(resolve(path))
+
+
+def test_an_unheard_of_parameter_has_to_keep_its_default(monkeypatch):
+    known = parameters.known
+    monkeypatch.setattr(parameters, "known", lambda cls: known(cls) - {"break_ties"})
+    assert_same(SVC().fit(X, Y), X)
+    with pytest.raises(TinysecError, match="break_ties=True"):
+        import_model(SVC(break_ties=True).fit(X, Y))
+
+
+def categorical_rows(values, seed):
+    rng = np.random.default_rng(seed)
+    return np.c_[rng.choice(values, 600), rng.normal(size=600).round(1), rng.choice(values, 600)]
+
+
+CATEGORIES = [-3, 0, 0.5, 1, 2, 7, 40]
+KNOWN = categorical_rows([*CATEGORIES, np.nan], 0).astype("f4").astype(float)
+STRANGE = (
+    categorical_rows([*CATEGORIES, np.nan, -9, -0.0, 0.25, 3, 99], 1).astype("f4").astype(float)
+)
+CHOSEN = np.isin(KNOWN[:, 0], [0, 2, 40]) ^ (KNOWN[:, 1] > 1) ^ np.isin(KNOWN[:, 2], [1, -3])
+
+
+@pytest.mark.parametrize("rows", [KNOWN, np.nan_to_num(KNOWN)], ids=["NaN", "no NaN"])
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        DecisionTreeClassifier(),
+        ExtraTreeClassifier(),
+        RandomForestClassifier(3, max_depth=4),
+        ExtraTreesClassifier(3, max_depth=4),
+    ],
+    ids=lambda estimator: type(estimator).__name__,
+)
+def test_categorical_splits(estimator, rows):
+    estimator.set_params(categorical_features=[0, 2], random_state=0).fit(rows, CHOSEN)
+    assert_same(estimator, STRANGE)
+    compiled = tinysec.compile(estimator, rows)
+    assert list(compiled.predict(STRANGE)) == list(estimator.predict(STRANGE))
+
+
+def test_categories_that_cannot_be_compiled(monkeypatch):
+    tree = DecisionTreeClassifier(categorical_features=[0], max_depth=3)
+    beside = ColumnTransformer([("a", "passthrough", [0]), ("b", StandardScaler(), [1])])
+    assert_same(make_pipeline(beside, tree).fit(KNOWN, CHOSEN), STRANGE)
+    with pytest.raises(TinysecError, match="computes the values of a categorical"):
+        import_model(
+            make_pipeline(beside.set_params(transformer_weights={"a": 2}), tree).fit(KNOWN, CHOSEN)
+        )
+    for column in (KNOWN[:, 0] / 10, KNOWN[:, 0].astype(str)):
+        with pytest.raises(TinysecError, match="not float32 numbers"):
+            import_model(tree.fit(pd.DataFrame({"a": column}), CHOSEN))
+    monkeypatch.setattr(categories, "MAX_ADDED_NODES", 5)
+    with pytest.raises(TinysecError, match="categorical splits need"):
+        import_model(tree.fit(KNOWN, CHOSEN))
 
 
 class Cautious(LogisticRegression):

@@ -6,11 +6,14 @@ import joblib
 import numpy as np
 import pandas as pd
 import pytest
-import sklearn
 import skops.io
 from scipy import sparse, stats
 from sklearn.compose import ColumnTransformer, make_column_selector
-from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier
+from sklearn.ensemble import (
+    GradientBoostingClassifier,
+    HistGradientBoostingClassifier,
+    RandomForestClassifier,
+)
 from sklearn.feature_selection import RFECV, SelectFromModel, SelectKBest, mutual_info_classif
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import Lasso, LogisticRegression, LogisticRegressionCV, SGDClassifier
@@ -22,9 +25,12 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.svm import SVC
 
+from tests import pipelines, zoo
 from tinysec.errors import TinysecError
+from tinysec.importers import import_model
+from tinysec.ir import store
 from tinysec.readers import models
-from tinysec.readers.models import load_model
+from tinysec.readers.models import ModelFile, load_model
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -117,6 +123,38 @@ def test_what_training_leaves_behind_is_no_obstacle(name, saver, path):
     assert_loads(estimator, saver, path)
 
 
+@pytest.mark.parametrize("name", zoo.CASES)
+def test_a_file_gives_the_model_of_the_live_estimator(name, path):
+    estimator = zoo.CASES[name]().model
+    joblib.dump(estimator, path, compress=3)
+    assert store.dump(load_model(path)) == store.dump(import_model(estimator))
+
+
+@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("family", pipelines.FAMILIES)
+def test_random_pipelines_are_restored(family, seed, path):
+    drawn = pipelines.draw(family, seed, test_rows=10)
+    path.write_bytes(pickle.dumps(drawn.model, protocol=seed % 6))
+    file = ModelFile(path)
+    assert store.dump(file.model()) == store.dump(import_model(drawn.model))
+    assert list(file.estimator.predict(drawn.test)) == list(drawn.model.predict(drawn.test))
+
+
+class Custom(LogisticRegression):
+    pass
+
+
+@pytest.mark.parametrize("saver", ["pickle5", "joblib", "skops"])
+@pytest.mark.parametrize(
+    "estimator", [KNeighborsClassifier(), HistGradientBoostingClassifier(max_iter=1), Custom()]
+)
+def test_an_unsupported_model_is_told_so(estimator, saver, path):
+    SAVERS[saver](estimator.fit(X, Y), path)
+    with pytest.raises(TinysecError, match=f"{type(estimator).__name__}: it is not supported") as e:
+        load_model(path)
+    assert "without" not in str(e.value)
+
+
 class WritesMarker:
     def __init__(self, marker):
         self.marker = marker
@@ -177,7 +215,7 @@ def test_a_truncated_file_says_so(fitted, saver, path):
         (b"\x93NUMPY\x01\x00", "NumPy array"),
         (b"\x08\x07\x12\x00", "another format"),
         (b'{"weights": []}', "not a tinysec detector"),
-        (pickle.dumps({"model": SVC(), "score": 1}), r"holds a dict.*\['model'\] is a SVC"),
+        (pickle.dumps({"score": 1}), "dict holds no classifier"),
         (pickle.dumps(SVC()), "not fitted"),
     ],
 )
@@ -191,28 +229,4 @@ def test_the_size_limit_counts_unpacked_bytes(monkeypatch, path):
     monkeypatch.setattr(models, "MAX_BYTES", 10_000)
     joblib.dump(np.zeros(10_000), path, compress=3)
     with pytest.raises(TinysecError, match="limit"):
-        load_model(path)
-
-
-def save_as_version(estimator, version, path, monkeypatch):
-    with monkeypatch.context() as patch:
-        patch.setattr("sklearn.base.__version__", version)
-        path.write_bytes(pickle.dumps(estimator))
-
-
-@pytest.mark.parametrize("version", ["0.24.2", "1.3.0", "9.0.0"])
-def test_a_distant_version_is_refused_naming_both(fitted, version, path, monkeypatch):
-    save_as_version(fitted, version, path, monkeypatch)
-    with pytest.raises(TinysecError, match=f"{version}.*{sklearn.__version__}"):
-        load_model(path)
-
-
-def test_a_near_version_has_to_predict(path, monkeypatch, capsys):
-    estimator = SVC().fit(X, Y)
-    save_as_version(estimator, "1.5.2", path, monkeypatch)
-    assert load_model(path).labels == ["high", "low", "mid"]
-    assert "1.5.2" in capsys.readouterr().err
-    del estimator._sparse
-    save_as_version(estimator, "1.5.2", path, monkeypatch)
-    with pytest.raises(TinysecError, match=r"1\.5\.2.*no longer predicts"):
         load_model(path)

@@ -188,6 +188,8 @@ def _source(model: Any) -> Any:
     given = model if isinstance(model, list | tuple) else [model]
     if given and all(isinstance(item, str | os.PathLike) for item in given):
         return ModelFile(*map(Path, given))
+    if any(isinstance(item, str | os.PathLike) and os.path.isfile(item) for item in given):  # noqa: PTH113
+        raise TinysecError("The steps mix files and estimators. Give only one kind.")
     return one_estimator(model)
 
 

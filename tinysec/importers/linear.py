@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tinysec.importers.step import Part, Step, dense
+from tinysec.importers.step import Part, Step, dense, release
 from tinysec.ir.decide import Argmax, Link
 from tinysec.ir.real import Affine
 
@@ -17,13 +17,21 @@ def import_linear(model: Any, step: Step, gain: float = 1.0) -> Part:
     return Part((scores, Argmax(baseline=len(weights) == 1)), len(model.classes_))
 
 
+def logistic_scheme(model: Any) -> str:
+    """How scores become probabilities: "ovr", each alone, or "softmax"."""
+    chosen = getattr(model, "multi_class", "auto")  # a parameter until scikit-learn 1.8
+    if chosen == "multinomial":
+        return "softmax"
+    binary_solvers = ("liblinear", "newton-cholesky") if release(model) < (1, 6) else ("liblinear",)
+    alone = chosen == "ovr" or len(model.classes_) == 2 or model.solver in binary_solvers
+    return "ovr" if alone else "softmax"
+
+
 def import_logistic(model: Any, step: Step) -> Part:
-    binary = len(model.classes_) == 2
-    scheme = getattr(model, "multi_class", "auto")  # a parameter until scikit-learn 1.8
-    if scheme == "multinomial":  # with two classes, the softmax of -score and score
-        return replace(import_linear(model, step, 2.0 if binary else 1.0), link=Link("softmax"))
-    alone = binary or scheme == "ovr" or model.solver == "liblinear"
-    return replace(import_linear(model, step), link=Link("logistic" if alone else "softmax"))
+    if logistic_scheme(model) == "ovr":
+        return replace(import_linear(model, step), link=Link("logistic"))
+    gain = 2.0 if len(model.classes_) == 2 else 1.0  # the softmax of -score and score
+    return replace(import_linear(model, step, gain), link=Link("softmax"))
 
 
 def import_sgd(model: Any, step: Step) -> Part:

@@ -9,6 +9,8 @@ from tinysec.importers.step import Step
 from tinysec.ir import Array, Op
 from tinysec.ir.real import Activation, Affine, Clip, Impute, Power, Radial, Rescale, Select
 
+MAX_WEIGHTS = 1 << 26
+
 # The fields with which each per-feature op leaves a column alone.
 _NEUTRAL: dict[type[Op], tuple[float | bool, ...]] = {
     Impute: (False, np.nan, 0.0, False),
@@ -40,7 +42,7 @@ def merge(chains: Sequence[Sequence[Op]], step: Step) -> tuple[Op, ...]:
         if kind := next((kind for kind in _NEUTRAL if kind in heads), None):
             ops += _per_feature(kind, branches)
         elif Affine in heads:
-            ops += _affine(branches)
+            ops += _affine(branches, step)
         else:
             ops += _uniform(heads.pop(), branches, step)
 
@@ -66,8 +68,15 @@ def _per_feature(kind: type[Op], branches: list[_Branch]) -> list[Op]:
     return [Select(sources.astype(np.intp)), kind(*typed)]
 
 
-def _affine(branches: list[_Branch]) -> list[Op]:
+def _outputs(branch: _Branch) -> int:
+    op = next(iter(branch.pending), None)
+    return len(op.bias if isinstance(op, Affine) else branch.columns)
+
+
+def _affine(branches: list[_Branch], step: Step) -> list[Op]:
     used = np.unique(np.concatenate([branch.columns for branch in branches]))
+    if len(used) * sum(map(_outputs, branches)) > MAX_WEIGHTS:
+        raise step.refusal(f"its parts need over {MAX_WEIGHTS:,} weights. Give it fewer columns.")
     outputs = []
     for branch in branches:
         op, count = branch.take(Affine), len(branch.columns)

@@ -6,20 +6,26 @@ from typing import Any
 import numpy as np
 
 from tinysec.errors import TinysecError
-from tinysec.importers.step import Step, convert
+from tinysec.importers.step import DAMAGE, MAX_FEATURES, Step, convert, damage
 from tinysec.ir import Array, Graph, Model, Record
 from tinysec.ir.real import PER_FEATURE, Affine, Impute, Radial, Rescale, Select
-
-MAX_FEATURES = 65_535
-MAX_CLASSES = 4_096
 
 
 def import_model(estimator: Any) -> Model:
     """The estimator's arithmetic as a float graph, or a refusal that names the step at fault."""
+    try:
+        return _import(estimator)
+    except DAMAGE as error:
+        raise Step(type(estimator).__name__, 0).refusal(damage(error)) from error
+
+
+def _import(estimator: Any) -> Model:
     leaves = list(_leaves(estimator))
     first = next((leaf for leaf in leaves if hasattr(leaf, "n_features_in_")), None)
     # A linear model whose coefficients were set by hand has no n_features_in_.
     width = first.n_features_in_ if first is not None else _coefficients(leaves)
+    if width > MAX_FEATURES:
+        raise TinysecError(f"The model has {width:,} features, and the limit is {MAX_FEATURES:,}.")
     part = convert(estimator, Step(type(estimator).__name__, int(width)))
     if isinstance(part, Model):
         return part
@@ -77,12 +83,13 @@ def _plain(classes: Any) -> Array:
 
 
 def _check(model: Model) -> None:
-    counts = [("classes", len(model.classes), MAX_CLASSES)]
+    if model.feature_names is not None and len(model.feature_names) != model.n_features:
+        raise ValueError(f"{len(model.feature_names)} names for {model.n_features} features")
     if model.kind == "classifier":
-        counts.append(("features", model.n_features, MAX_FEATURES))
-    for what, count, limit in counts:
-        if count > limit:
-            raise TinysecError(f"The model has {count:,} {what}, and the limit is {limit:,}.")
+        scores = model.evaluate(np.zeros((1, model.n_features))).scores
+        classes = len(model.classes)
+        if scores.shape[1] not in (classes, classes * (classes - 1) // 2) and classes > 1:
+            raise ValueError(f"{scores.shape[1]} scores for {classes} classes")
     mixed = False
     for op in model.graph.ops:
         if isinstance(op, Impute) and mixed:

@@ -4,16 +4,14 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-lazy from sklearn.dummy import DummyClassifier
-lazy from sklearn.multiclass import OneVsRestClassifier
 
 from tinysec.importers.merge import merge
-from tinysec.importers.step import Part, Step
+from tinysec.importers.step import Part, Step, release
 from tinysec.importers.steps import clip, rescale
 from tinysec.importers.trees import one_against_rest
 from tinysec.ir import Op
 from tinysec.ir.decide import Argmax, Coupling, Link, Vote
-from tinysec.ir.forest import Forest, Plurality, Proportions
+from tinysec.ir.forest import TIE, Forest, Plurality
 from tinysec.ir.real import Select
 
 # Beyond these, the logistic function of a float64 is exactly 0 or 1.
@@ -26,18 +24,31 @@ def import_one_vs_rest(model: Any, step: Step) -> Part:
         for estimator in model.estimators_
     ]
     if len(parts) == 1:
-        return replace(parts[0], detail=parts[0].description, description="")
+        return replace(parts[0], **_around(parts[0]))
     if all(isinstance(part.ops[-1], Plurality) for part in parts):
-        return Part(_forests(parts, step), len(parts), Proportions(), detail=parts[0].description)
+        return replace(
+            parts[0],
+            ops=_forests(parts, last_wins(model), step),
+            width=len(parts),
+            **_around(parts[0]),
+        )
     ops = merge([_score(part, step) for part in parts], step)
     if not hasattr(model.estimators_[0], "decision_function"):  # probabilities are compared
         ops += (clip(len(parts), *_SATURATED),)
-    decision = Argmax(last_wins=_last_wins())
+    decision = Argmax(last_wins=last_wins(model))
     return Part((*ops, decision), len(parts), _link(parts), detail=parts[0].description)
 
 
-def _forests(parts: list[Part], step: Step) -> tuple[Op, ...]:
+def _around(part: Part) -> dict[str, Any]:
+    return {"detail": part.description, "description": ""}
+
+
+def _forests(parts: list[Part], favour_last: bool, step: Step) -> tuple[Op, ...]:
     forests = [op for part in parts for op in part.ops if isinstance(op, Forest)]
+    if favour_last:  # a tie goes to the lowest class, so each gets a little more than the last
+        nudge = 2 * TIE
+        scale = 1 - nudge * len(forests)
+        forests = [replace(f, shares=scale * f.shares + nudge * k) for k, f in enumerate(forests)]
     # Each chain ends by picking the feature of every node, so the merge says where those went.
     pairs = zip(parts, forests, strict=True)
     *front, picked = merge([(*part.ops[:-2], Select(f.feature)) for part, f in pairs], step)
@@ -69,7 +80,6 @@ def _link(parts: list[Part]) -> Op | None:
     return None
 
 
-def _last_wins() -> bool:
-    """Which of equal scores wins; scikit-learn has changed its rule."""
-    rows = np.zeros((3, 1))
-    return bool(OneVsRestClassifier(DummyClassifier()).fit(rows, [0, 1, 2]).predict(rows)[0])
+def last_wins(model: Any) -> bool:
+    """Which of equal scores wins."""
+    return release(model) < (1, 8)

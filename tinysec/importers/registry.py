@@ -1,7 +1,7 @@
 """The classes that tinysec compiles, by the name that a pickle gives them."""
 
 # Each value names a module of this package and a function in it, imported on first use.
-CLASSIFIERS = {
+_CLASSIFIERS = {
     "sklearn.linear_model._logistic.LogisticRegression": "linear:import_logistic",
     "sklearn.linear_model._logistic.LogisticRegressionCV": "linear:import_logistic",
     "sklearn.linear_model._ridge.RidgeClassifier": "linear:import_linear",
@@ -40,13 +40,11 @@ _SELECTORS = dict.fromkeys(
     ),
     "steps:import_selector",
 )
-_UNION = "sklearn.pipeline.FeatureUnion"
-_ONE_VS_REST = "sklearn.multiclass.OneVsRestClassifier"
 _WRAPPERS = {
     "sklearn.pipeline.Pipeline": "wrappers:import_pipeline",
-    _UNION: "wrappers:import_union",
+    "sklearn.pipeline.FeatureUnion": "wrappers:import_union",
     "sklearn.compose._column_transformer.ColumnTransformer": "wrappers:import_columns",
-    _ONE_VS_REST: "one_vs_rest:import_one_vs_rest",
+    "sklearn.multiclass.OneVsRestClassifier": "one_vs_rest:import_one_vs_rest",
     **dict.fromkeys(
         (
             "sklearn.model_selection._search.GridSearchCV",
@@ -61,7 +59,7 @@ _WRAPPERS = {
 _IDENTITY = "sklearn.preprocessing._function_transformer.FunctionTransformer"
 
 IMPORTERS = {
-    **CLASSIFIERS,
+    **_CLASSIFIERS,
     **_STEPS,
     **_SELECTORS,
     **_WRAPPERS,
@@ -74,11 +72,7 @@ IMPORTERS = {
     "tinysec.estimators.traffic.TrafficFeatures": "traffic:import_traffic",
 }
 
-TRANSFORMERS = {*_STEPS, _IDENTITY}
-# Importing these takes only their stored attributes: no method, and no property.
-NEED_NO_METHODS = {*CLASSIFIERS, *TRANSFORMERS, *_WRAPPERS} - {_UNION, _ONE_VS_REST}
-
-_GROUPS = {"classifiers": CLASSIFIERS, "steps": _STEPS | _SELECTORS, "wrappers": _WRAPPERS}
+_GROUPS = {"classifiers": _CLASSIFIERS, "steps": _STEPS | _SELECTORS, "wrappers": _WRAPPERS}
 SUPPORTED = "\n".join(
     f"Supported {title}: {', '.join(path.rpartition('.')[2] for path in group)}."
     for title, group in _GROUPS.items()

@@ -1,22 +1,34 @@
 """What every importer takes and gives, and the checks that they all share."""
 
+import re
 from dataclasses import dataclass, replace
 from importlib import import_module
 from typing import Any
 
 import numpy as np
+lazy from sklearn import __version__
 lazy from sklearn.exceptions import NotFittedError
 lazy from sklearn.utils.validation import check_is_fitted
 
 from tinysec.errors import TinysecError
-from tinysec.importers.registry import CLASSIFIERS, IMPORTERS, SUPPORTED, TRANSFORMERS
+from tinysec.importers.parameters import AUDITED, unheard_of
+from tinysec.importers.registry import IMPORTERS, SUPPORTED
 from tinysec.ir import Array, Kind, Model, Op
 
 MAX_NESTING = 32
+MAX_FEATURES = 65_535
+MAX_CLASSES = 4_096
+VERSION = "_sklearn_version"  # the attribute that says which release saved an estimator
+# What an estimator raises, or causes, when a part of it is missing or has the wrong shape.
+DAMAGE = (AttributeError, LookupError, TypeError, ValueError, ArithmeticError)
 
 # A subclass may change these and still predict as its base class does.
 _TRAINING_ONLY = {"fit", "partial_fit", "fit_transform", "score", "get_params", "set_params"}
 _PREDICTING = {"predict", "predict_proba", "decision_function", "transform"}
+
+
+class Unloaded:
+    """In place of an object whose class a model file may not name."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +41,7 @@ class Part:
     kind: Kind = "classifier"
     detail: str = ""  # shown in brackets after the class name
     description: str = ""  # replaces the class name and the detail
+    categorical: tuple[int, ...] = ()  # the input columns that have to equal a category exactly
 
 
 @dataclass(frozen=True)
@@ -57,6 +70,17 @@ def class_path(cls: type) -> str:
     return f"{cls.__module__}.{cls.__qualname__}"
 
 
+def release(estimator: Any = None) -> tuple[int, ...]:
+    """The release of scikit-learn that saved the estimator, or else the installed one."""
+    return tuple(map(int, re.findall(r"\d+", str(getattr(estimator, VERSION, __version__)))[:2]))
+
+
+def damage(error: Exception) -> str:
+    lacking = error.name if isinstance(error, AttributeError) else None
+    fault = f"it lacks {lacking}" if lacking else f"its parts do not fit together ({error})"
+    return f"{fault}, so it is incomplete or damaged. Fit it and save it again."
+
+
 def dense(values: Any) -> Array:
     return np.array(values.toarray() if hasattr(values, "toarray") else values, np.float64)
 
@@ -68,18 +92,26 @@ def skipped(estimator: Any) -> bool:
 def convert(estimator: Any, step: Step) -> Part | Model:
     if len(step.place) > MAX_NESTING:
         raise TinysecError(f"The model is nested more than {MAX_NESTING} levels deep. Flatten it.")
-    module, function = IMPORTERS[class_path(_supported_base(estimator, step))].split(":")
-    if module != "wrappers":  # these hand the checks on to what they hold
-        _check_usable(estimator, step)
-    part: Part | Model = getattr(import_module(f"{__package__}.{module}"), function)(
-        estimator, step
-    )
+    base = supported_base(estimator, step)
+    module, function = IMPORTERS[class_path(base)].split(":")
+    importer = getattr(import_module(f"{__package__}.{module}"), function)
+    try:
+        if module != "wrappers":  # these hand the checks on to what they hold
+            _check_usable(estimator, step)
+        if unknown := unheard_of(estimator, base, release(estimator) > max(AUDITED, release())):
+            raise step.refusal(
+                f"tinysec does not know what {', '.join(unknown)} does to its answers. "
+                "Fit it without, or upgrade tinysec."
+            )
+        part: Part | Model = importer(estimator, step)
+    except DAMAGE as error:
+        raise step.refusal(damage(error)) from error
     if isinstance(part, Model) or part.description:
         return part
     return replace(part, description=f"{step.name}({part.detail})" if part.detail else step.name)
 
 
-def _supported_base(estimator: Any, step: Step) -> type:
+def supported_base(estimator: Any, step: Step) -> type:
     overridden = _PREDICTING & set(getattr(estimator, "__dict__", ()))
     ancestors = type(estimator).__mro__
     base = next((cls for cls in ancestors if class_path(cls) in IMPORTERS), None)
@@ -106,27 +138,29 @@ def _changes_prediction(cls: type, base: type, name: str) -> bool:
 
 
 def check_fitted(estimator: Any, step: Step) -> None:
-    learned = any(name.endswith("_") and not name.startswith("__") for name in vars(estimator))
-    if learned and not hasattr(estimator, "__sklearn_is_fitted__"):
-        return  # as scikit-learn would answer, once imported
     try:
         check_is_fitted(estimator)
     except NotFittedError:
         raise step.refusal("it is not fitted. Call fit, then save it again.") from None
 
 
-def _check_usable(estimator: Any, step: Step) -> None:
-    check_fitted(estimator, step)
-    path = class_path(type(estimator))  # one that was read from a file may have no methods
-    if step.last and not (path in CLASSIFIERS or hasattr(estimator, "predict")):
-        raise step.refusal("a model has to end in a classifier. Add one to the pipeline.")
-    if not step.last and not (path in TRANSFORMERS or hasattr(estimator, "transform")):
-        raise step.refusal("a classifier can only be the last step.")
-    if (expected := getattr(estimator, "n_features_in_", step.width)) != step.width:
+def check_width(expected: int, step: Step) -> None:
+    if expected != step.width:
         raise step.refusal(
             f"it was fitted on {expected} columns, but is given {step.width}. "
             "Fit the pipeline as a whole."
         )
+
+
+def _check_usable(estimator: Any, step: Step) -> None:
+    check_fitted(estimator, step)
+    if step.last and not hasattr(estimator, "predict"):
+        raise step.refusal("a model has to end in a classifier. Add one to the pipeline.")
+    if not step.last and not hasattr(estimator, "transform"):
+        raise step.refusal("a classifier can only be the last step.")
+    if (classes := len(getattr(estimator, "classes_", ()))) > MAX_CLASSES:
+        raise step.refusal(f"it has {classes:,} classes, and the limit is {MAX_CLASSES:,}.")
+    check_width(getattr(estimator, "n_features_in_", step.width), step)
     binarizer = getattr(estimator, "_label_binarizer", getattr(estimator, "label_binarizer_", None))
     multilabel = getattr(binarizer, "y_type_", "").startswith("multilabel")
     if multilabel or isinstance(getattr(estimator, "classes_", None), list):

@@ -22,11 +22,29 @@ def import_svc(model: Any, step: Step) -> Part:
             'scikit-learn cannot predict with break_ties=True and decision_function_shape="ovo".'
         )
     classes = len(model.classes_)
+    _check_shapes(model, classes, step.width)
     link = None
     if getattr(model, "probability", False) not in (False, "deprecated") and model._probA.size:
         link = Coupling(classes, dense(model._probA), dense(model._probB))
     vote = Vote(classes, break_ties=bool(model.break_ties) and classes > 2)
     return Part((*_scores(model, step), vote), classes, link, detail=model.kernel)
+
+
+def _check_shapes(model: Any, classes: int, width: int) -> None:
+    """libsvm trusts them."""
+    vectors, pairs = int(model._n_support.sum()), classes * (classes - 1) // 2
+    expected: dict[str, list[tuple[int, ...]]] = {
+        "_n_support": [(classes,)],
+        "support_": [(vectors,)],
+        "support_vectors_": [(vectors, width)],
+        "_dual_coef_": [(classes - 1, vectors)],
+        "_intercept_": [(pairs,)],
+        "_probA": [(0,), (pairs,)],
+        "_probB": [model._probA.shape],
+    }
+    for name, shapes in expected.items():
+        if (shape := getattr(model, name).shape) not in shapes:
+            raise ValueError(f"{name} has the shape {shape}")
 
 
 def _scores(model: Any, step: Step) -> list[Op]:

@@ -6,20 +6,28 @@ from typing import Any
 
 import numpy as np
 
+from tinysec.importers.categories import Rewriter
 from tinysec.importers.step import Part, Step
 from tinysec.ir import Array
 from tinysec.ir.forest import NO_CHILD, Forest, Plurality, Proportions, distinct_shares
 
 MAX_TREES = 30_000  # tallies have 16 bits
 MAX_NODES = 10_000_000
+_FIELDS = {
+    *("left_child", "right_child", "feature", "threshold", "missing_go_to_left", "impurity"),
+    *("n_node_samples", "weighted_n_node_samples", "split_kind", "left_cat_bitset"),
+}
 
 
 def import_trees(model: Any, step: Step) -> Part:
-    trees = [estimator.tree_ for estimator in getattr(model, "estimators_", [model])]
+    # As a file holds them.
+    trees = [estimator.tree_.__getstate__() for estimator in getattr(model, "estimators_", [model])]
     classes = len(model.classes_)
-    _check_size(len(trees), sum(tree.node_count for tree in trees), step)
-    forest = _join([_import_tree(tree, classes, step) for tree in trees])
-    return Part((forest, Plurality()), classes, Proportions())
+    _check_size(len(trees), sum(len(tree["nodes"]) for tree in trees), step)
+    rewriter = Rewriter(model, step)
+    forest = _join([_import_tree(tree, classes, rewriter, step) for tree in trees])
+    categorical = tuple(rewriter.categories)
+    return Part((forest, Plurality()), classes, Proportions(), categorical=categorical)
 
 
 def one_against_rest(forests: Sequence[Forest], first_columns: Sequence[int], step: Step) -> Forest:
@@ -45,28 +53,38 @@ def _check_size(trees: int, nodes: int, step: Step) -> None:
         )
 
 
-def _import_tree(tree: Any, classes: int, step: Step) -> Forest:
-    stored = tree.__getstate__()  # as a file holds it
+def is_sound(stored: dict[str, Any], width: int) -> bool:
+    """Whether every walk down a stored tree ends in a leaf, and reads only the row's features."""
     nodes, values = stored["nodes"], stored["values"]
     left, right, feature = nodes["left_child"], nodes["right_child"], nodes["feature"]
-    is_leaf = left == NO_CHILD
-    splits = np.flatnonzero(~is_leaf)
+    splits = np.flatnonzero(left != NO_CHILD)
     children = np.concatenate([left[splits], right[splits]])
-    shares = values[is_leaf, 0]
-    sound = (
-        tree.node_count > 0
-        and values.shape == (tree.node_count, 1, classes)
-        and left.dtype == right.dtype == feature.dtype == np.intp
-        and nodes["threshold"].dtype == values.dtype == np.float64
+    return bool(
+        0 < stored["node_count"] == len(nodes) == len(values)
+        and values.ndim == 3
+        and left.dtype.kind == right.dtype.kind == feature.dtype.kind == "i"
+        and nodes["threshold"].dtype.kind == values.dtype.kind == "f"
         and np.array_equal(np.sort(children), np.arange(1, len(left)))
         and (children > np.tile(splits, 2)).all()
-        and ((feature[splits] >= 0) & (feature[splits] < step.width)).all()
-        and ((shares >= 0) & (shares <= 1 + 1e-12)).all()
+        and ((feature[splits] >= 0) & (feature[splits] < width)).all()
     )
-    if not sound:
+
+
+def _import_tree(stored: dict[str, Any], classes: int, rewriter: Rewriter, step: Step) -> Forest:
+    nodes, values = stored["nodes"], stored["values"]
+    are_shares = ((values >= 0) & (values <= 1 + 1e-12))[nodes["left_child"] == NO_CHILD].all()
+    if not (is_sound(stored, step.width) and values.shape[1:] == (1, classes) and are_shares):
+        raise step.refusal("one of its trees is damaged. Fit it and save it again.")
+    splits = nodes[nodes["left_child"] != NO_CHILD]
+    if new := [name for name in nodes.dtype.names if name not in _FIELDS and splits[name].any()]:
         raise step.refusal(
-            "one of its trees is damaged, or comes from scikit-learn before 1.4. Fit it again."
+            f"its trees' splits have {', '.join(new)}, which is new. Upgrade tinysec."
         )
+    if "split_kind" in nodes.dtype.names and splits["split_kind"].any():
+        nodes, origin = rewriter.rewrite(nodes)
+        values = values[origin]
+    left, right, feature = nodes["left_child"], nodes["right_child"], nodes["feature"]
+    is_leaf = left == NO_CHILD
     return Forest(
         roots=np.zeros(1, np.int32),
         ensemble=np.zeros(1, np.int32),
@@ -77,7 +95,7 @@ def _import_tree(tree: Any, classes: int, step: Step) -> Forest:
         right=np.where(is_leaf, NO_CHILD, right).astype(np.int32),
         samples=np.array(nodes["weighted_n_node_samples"]),
         leaf=np.where(is_leaf, np.cumsum(is_leaf) - 1, -1).astype(np.int32),
-        shares=shares,
+        shares=values[is_leaf, 0],
     )
 
 

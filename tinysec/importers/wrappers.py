@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from tinysec.importers.merge import merge
-from tinysec.importers.step import Part, Step, check_fitted, skipped
+from tinysec.importers.step import MAX_FEATURES, Part, Step, check_fitted, check_width, skipped
 from tinysec.importers.steps import rescale
 from tinysec.ir import Array, Op
-from tinysec.ir.real import Select
+from tinysec.ir.real import Clip, Impute, Rescale, Select
 
 
 def import_pipeline(pipeline: Any, step: Step) -> Part:
@@ -33,7 +33,28 @@ def import_pipeline(pipeline: Any, step: Step) -> Part:
         parts[-1].link if parts else None,
         next((part.kind for part in parts if part.kind != "classifier"), "classifier"),
         description=" > ".join(part.description for part in parts),
+        categorical=_categorical(parts, step) if parts else (),
     )
+
+
+def _categorical(parts: list[Part], step: Step) -> tuple[int, ...]:
+    """scikit-learn matches a category as float64, and only a raw feature is surely a float32."""
+    columns = np.array(parts[-1].categorical, np.intp)
+    for op in reversed([op for part in parts[:-1] for op in part.ops]) if len(columns) else ():
+        if isinstance(op, Select):
+            columns = op.columns[columns]
+        elif not isinstance(op, Impute | Clip) and not _leaves_alone(op, columns):
+            raise step.refusal(
+                "a step computes the values of a categorical feature. Pass that feature through "
+                "unchanged, with a ColumnTransformer."
+            )
+    return tuple(columns.tolist())
+
+
+def _leaves_alone(op: Op, columns: Array) -> bool:
+    neutral = (value for _, value in rescale(1).items())
+    pairs = zip(op.items(), neutral, strict=True)
+    return isinstance(op, Rescale) and all((v[columns] == n).all() for (_, v), n in pairs)
 
 
 def import_search(search: Any, step: Step) -> Part:
@@ -46,6 +67,7 @@ def import_search(search: Any, step: Step) -> Part:
 
 def import_columns(transformer: Any, step: Step) -> Part:
     check_fitted(transformer, step)
+    check_width(transformer.n_features_in_, step)
     inputs = transformer._transformer_to_input_indices
     branches = [
         (name, estimator, np.array(inputs[name], np.intp))
@@ -76,6 +98,8 @@ def _side_by_side(
             ops += (rescale(part.width, multiply=weights[name]),)
         if part.width:
             parts.append(replace(part, ops=ops))
+        if sum(part.width for part in parts) > MAX_FEATURES:
+            raise step.refusal(f"it gives more than {MAX_FEATURES:,} columns, the limit.")
     return Part(
         merge([part.ops for part in parts], step) if parts else (),
         sum(part.width for part in parts),

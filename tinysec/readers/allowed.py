@@ -20,17 +20,16 @@ _HELPERS = {
     ),
     "collections.OrderedDict",
     "collections.defaultdict",
-    "copyreg._reconstructor",
-    "numpy._core.multiarray.scalar",
-    "numpy._core.numeric._frombuffer",
     "pandas._libs.missing.NA",
     "pandas.api.typing.NA",
     "pandas.NA",
     "sklearn.impute._base.MissingIndicator",
     "sklearn.preprocessing._label.LabelBinarizer",
     "sklearn.preprocessing._label.LabelEncoder",
-    "sklearn.tree._tree.Tree",
     "sklearn.utils._bunch.Bunch",
+    # A tree with categorical features prepares its rows with these.
+    "sklearn.preprocessing._encoders.OrdinalEncoder",
+    "sklearn.utils.validation.check_array",
     # SelectFromModel asks these for their importances.
     "sklearn.ensemble._forest.RandomForestRegressor",
     "sklearn.ensemble._gb.GradientBoostingClassifier",
@@ -39,6 +38,7 @@ _HELPERS = {
 }
 
 # What training leaves behind: scorers, splitters, search spaces, generators, column lists.
+# Also what people store beside a model: dates, paths, tables of results.
 # These are never imported or called; an inert stand-in takes their place.
 _LEFTOVERS = re.compile(
     r"""sklearn(\.\w+)*\._?[A-Z]\w*
@@ -46,14 +46,28 @@ _LEFTOVERS = re.compile(
     | _loss\.\w+
     | scipy\.stats(\.\w+)+
     | numpy\.(random|ma)(\.\w+)+ | numpy\.(ndarray|matrix|memmap|number|floating|integer)
-    | pandas\.(core\.(indexes|arrays|dtypes)|arrays|_libs\.arrays)(\.\w+)+
-    | pandas\.(\w*Index|\w+Dtype)
+    | pandas\.(core\.(indexes|arrays|dtypes|frame|series|internals)|arrays|_libs)(\.\w+)+
+    | pandas\.(\w*Index|\w+Dtype|DataFrame|Series|Categorical|Timestamp)
+    | (datetime|zoneinfo|pathlib|decimal|uuid)(\.\w+)+
     | pyarrow\.lib\.(_restore_array|py_buffer|type_for_alias)
     | sklearn\.compose\._column_transformer\.make_column_selector
     | functools\.partial | numpy\.vectorize | builtins\.getattr
     """,
     re.VERBOSE,
 )
+
+
+_BY_NAME = {
+    path.rpartition(".")[2]: path for path in (*IMPORTERS, *_HELPERS) if path.startswith("sklearn.")
+}
+
+
+def current(path: str) -> str:
+    """Private modules move between releases, and the names in them stay."""
+    if path.startswith("sklearn."):
+        return _BY_NAME.get(path.rpartition(".")[2], path)
+    path = re.sub(r"^scipy\.sparse\.(cs[rc])\.", r"scipy.sparse._\1.", path)
+    return re.sub(r"^numpy\.bool_$", "numpy.bool", path.replace("numpy.core.", "numpy._core."))
 
 
 def is_needed(path: str) -> bool:

@@ -1,4 +1,4 @@
-"""Model files: pickle, joblib, skops and detector.json."""
+"""Model files: pickle, joblib, skops, MLflow folders and detector.json."""
 
 import bz2
 import gzip
@@ -6,44 +6,48 @@ import io
 import lzma
 import pickletools
 import re
-import sys
 import warnings
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-lazy from skops.io import get_untrusted_types, loads
+lazy import yaml
 
 from tinysec.errors import TinysecError
 from tinysec.importers import import_model, one_estimator
-from tinysec.importers.step import class_path
+from tinysec.importers.registry import SUPPORTED
+from tinysec.importers.step import DAMAGE, VERSION, damage, release
 from tinysec.ir import Model
-from tinysec.progress import note
-from tinysec.readers import allowed, versions
+from tinysec.readers import versions
+from tinysec.readers.skops_file import SCHEMA, SkopsFile
+from tinysec.readers.stored import Oversized, Stored
 from tinysec.readers.unpickle import Unpickler
 lazy from tinysec.estimators.detector import from_json
 
 MAX_BYTES = 1 << 30  # after decompression
+_FREE_BYTES, _MAX_RATIO = 16 << 20, 1_000  # what a small file may unpack to
+_MLFLOW = "MLmodel"
 
 _SAVE = "Save the fitted estimator with pickle.dump, joblib.dump or skops.io.dump."
 _TRUNCATED = "is truncated: it ends in the middle of the model. Copy or save it again."
-_SKOPS_LEFTOVERS = (
-    r"sklearn\.(metrics|model_selection|feature_selection|neural_network|compose|_loss)\."
-    r"|functools\.partial"
-)
+_OVERSIZED = "describes far more data than a model file of its size can hold. Save it again."
 
 
-def _inflate(data: bytes) -> bytes:
-    inflater = zlib.decompressobj()
-    return inflater.decompress(data, MAX_BYTES + 1)
+def _inflate(data: bytes, size: int) -> bytes:
+    """Each joblib.dump to an open file adds a stream."""
+    result = bytearray()
+    while data and len(result) < size:
+        inflater = zlib.decompressobj()
+        result += inflater.decompress(data, size - len(result))
+        data = inflater.unused_data
+    return bytes(result)
 
 
-def _through(opener: Callable[..., Any]) -> Callable[[bytes], bytes]:
-    return lambda data: bytes(opener(io.BytesIO(data)).read(MAX_BYTES + 1))
+def _through(opener: Callable[..., Any]) -> Callable[[bytes, int], bytes]:
+    return lambda data, size: bytes(opener(io.BytesIO(data)).read(size))
 
 
 _COMPRESSED = {
@@ -65,24 +69,25 @@ def load_model(path: Path) -> Model:
 
 
 class ModelFile:
-    """A file is told by its content, which is read once. No code of the file's is run."""
+    """A file is told by its content, which is read once. No code of the file's is run.
 
-    saved_with: str | None = None  # the release of scikit-learn, unless it is the installed one
+    Several files are the steps of one pipeline.
+    """
 
     def __init__(self, *paths: Path) -> None:
-        """Several files are the steps of one pipeline."""
-        self._paths = paths
         self.stem = stem_of(paths[-1])
-
-        self.estimator  # noqa: B018
+        objects: list[Any] = []
+        held = [_read(path, objects) for path in paths]
+        with warnings.catch_warnings(action="ignore"):
+            estimator = one_estimator(held, in_order=True) if len(held) > 1 else held[0]
+            self._model = import_model(estimator)
+        # The release of scikit-learn, unless it is the installed one.
+        self.saved_with = versions.other_version(objects)
+        # With the installed classes, if they can stand in for those of that release.
+        self.estimator = estimator if versions.predicts_as_saved(estimator) else None
 
     def model(self) -> Model:
-        return import_model(self.estimator)
-
-    @cached_property
-    def estimator(self) -> Any:
-        """With its real classes."""
-        return one_estimator([_read(path) for path in self._paths])
+        return self._model
 
 
 def stem_of(path: Path) -> str:
@@ -90,13 +95,38 @@ def stem_of(path: Path) -> str:
 
 
 def is_mlflow(path: Path) -> bool:
-    return (path / "MLmodel").is_file()
+    return (path / _MLFLOW).is_file()
 
 
-def _read(path: Path) -> Any:
+def _read(path: Path, objects: list[Any]) -> Any:
+    if path.is_dir():
+        with _naming(path):
+            path = _in_mlflow_folder(path)
     with _naming(path):
-        data = _contents(path)
-        return _from_json(data) if re.match(rb"(\xef\xbb\xbf)?\s*\{", data) else _load(data, path)
+        size = path.stat().st_size
+        data = _contents(path, size)
+        if re.match(rb"(\xef\xbb\xbf)?\s*\{", data):
+            return _from_json(data)
+        stored = Stored(size)
+        with warnings.catch_warnings(action="ignore"):
+            held = _load(data, stored, _unpacked_limit(size))
+        objects += stored.objects
+        return held
+
+
+def _in_mlflow_folder(folder: Path) -> Path:
+    if not is_mlflow(folder):
+        raise _Unreadable(f"is a folder with no {_MLFLOW}. Name a model file or an MLflow folder.")
+    try:
+        flavors = yaml.safe_load((folder / _MLFLOW).read_bytes())["flavors"]
+        if "sklearn" not in flavors:
+            raise _Unreadable("holds no scikit-learn model. Save one with mlflow.sklearn.")
+        path: Path = folder / flavors["sklearn"]["pickled_model"]
+    except (yaml.YAMLError, LookupError, TypeError, RecursionError) as error:
+        raise _Unreadable(f"has a damaged {_MLFLOW}. Copy or save it again.") from error
+    if path.parent != folder:
+        raise _Unreadable("names a model outside the folder. Name that file itself.")
+    return path
 
 
 class _Unreadable(Exception):
@@ -118,61 +148,99 @@ def _from_json(data: bytes) -> Any:
         raise _Unreadable(f"cannot be used. {error}") from error
 
 
-def _contents(path: Path) -> bytes:
-    if path.is_dir():
-        raise _Unreadable("is a folder. Name a model file.")
+def _unpacked_limit(size: int) -> int:
+    return min(MAX_BYTES, _FREE_BYTES + _MAX_RATIO * size)
+
+
+def _check_size(size: int, limit: int) -> None:
+    if size > MAX_BYTES:
+        raise _Unreadable(f"holds more than {MAX_BYTES >> 30} GiB, the limit for a model.")
+    if size > limit:
+        raise _Unreadable(_OVERSIZED)
+
+
+def _contents(path: Path, size: int) -> bytes:
+    limit = _unpacked_limit(size)
+    _check_size(size, limit)
     with path.open("rb") as file:
-        data = file.read(MAX_BYTES + 1) if path.stat().st_size <= MAX_BYTES else None
+        data = file.read(limit + 1)
     if data == b"":
         raise _Unreadable(f"is empty. {_SAVE} Close the file before you use it.")
     for magic, decompress in _COMPRESSED.items():
-        if data and re.match(magic, data):
+        if re.match(magic, data):
             try:
-                data = decompress(data)
+                data = decompress(data, limit + 1)
             except EOFError:
                 raise _Unreadable(_TRUNCATED) from None
             except (OSError, zlib.error, lzma.LZMAError) as error:
                 raise _Unreadable(f"is damaged ({error}). Copy or save it again.") from error
             break
-    if data is None or len(data) > MAX_BYTES:
-        raise _Unreadable(f"is larger than {MAX_BYTES >> 30} GiB, the limit for a model.")
+    _check_size(len(data), limit)
     for magic, what in _OTHER_FORMATS.items():
         if re.match(magic, data):
             raise _Unreadable(f"is {what}")
     return data
 
 
-def _load(data: bytes, path: Path) -> Any:
+def _load(data: bytes, stored: Stored, limit: int) -> Any:
     zipped = data.startswith(b"PK\x03\x04")
     if not zipped and not _starts_as_pickle(data):
         text = re.fullmatch(rb"[^\x00-\x08]*", data[:1000])
         what = "text, such as a CSV table (data goes after --data)" if text else "in another format"
         raise _Unreadable(f"is not a pickle, joblib or skops model: it is {what}. {_SAVE}")
-    refused: list[str] = []
-    estimator, failure = None, None
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        stream = io.BytesIO(data)
-        try:
-            estimator = _from_skops(data, refused) if zipped else Unpickler(stream, refused).load()
-        except _Unreadable:
-            raise
-        except Exception as error:  # a damaged stream can fail in any way
-            failure = error
-    if refused:
-        raise _refusal(estimator, refused)
-    if failure and not zipped and stream.tell() >= len(data):
-        raise _Unreadable(_TRUNCATED)
-    saved_with = versions.saved_with(caught, data if failure else b"")
-    if failure and saved_with:
-        raise versions.refusal(path, saved_with, "it does not load")
-    if failure:
-        raise _Unreadable(f"is damaged ({failure!r}). Copy or save it again.") from failure
-    _require_estimator(estimator)
-    if saved_with:
-        versions.confirm(estimator, path, saved_with)
-        note(versions.confirmation(path, saved_with))
+    stream = io.BytesIO(data)
+    try:
+        held = _from_skops(stream, stored, limit) if zipped else _from_pickles(stream, stored)
+        stored.weigh(held)
+    except _Unreadable:
+        raise
+    except Oversized, MemoryError:
+        raise _Unreadable(_OVERSIZED) from None
+    except Exception as error:  # a damaged stream can fail in any way
+        if stored.refused:
+            raise _Unreadable(
+                f"{_names(stored)} Its model is not supported.\n{SUPPORTED}"
+            ) from error
+        if not zipped and stream.tell() >= len(data):
+            raise _Unreadable(_TRUNCATED) from error
+        raise _Unreadable(f"is damaged ({error!r:.200}). Copy or save it again.") from error
+    return _restored(held, stored)
+
+
+def _restored(held: Any, stored: Stored) -> Any:
+    try:
+        for item in {id(item): item for item in stored.objects}.values():
+            if hasattr(item, VERSION) and not versions.OLDEST <= release(item) < (2,):
+                raise _Unreadable(
+                    f"was saved with scikit-learn {getattr(item, VERSION)}, and tinysec reads 1.2 "
+                    "and the later 1.x releases. Fit it again with one of those."
+                )
+            versions.restore(item)
+        estimator = one_estimator(held)
+        if stored.refused:
+            import_model(estimator)  # says where in the pipeline the fault stands
+    except DAMAGE as error:
+        raise _Unreadable(f"cannot be used: {damage(error)}") from error
+    except TinysecError as error:
+        cause = _names(stored) if stored.refused else "cannot be used."
+        raise _Unreadable(f"{cause}\n{error}") from error
+    if stored.refused:
+        raise _Unreadable(f"{_names(stored)} The model does not need it: save it without.")
     return estimator
+
+
+def _names(stored: Stored) -> str:
+    names = ", ".join(list(dict.fromkeys(stored.refused))[:8])
+    return f"refers to {names}, which tinysec does not load. Nothing in it was run."
+
+
+def _from_pickles(stream: io.BytesIO, stored: Stored) -> Any:
+    """Several dumps to one file are read as a tuple."""
+    end = len(stream.getvalue().rstrip(b"\0 \r\n"))
+    held = []
+    while stream.tell() < end:
+        held.append(Unpickler(stream, stored).load())
+    return held[0] if len(held) == 1 else tuple(held)
 
 
 def _starts_as_pickle(data: bytes) -> bool:
@@ -187,49 +255,12 @@ def _starts_as_pickle(data: bytes) -> bool:
     return data.rstrip().endswith(b".")
 
 
-def _from_skops(data: bytes, refused: list[str]) -> Any:
+def _from_skops(stream: io.BytesIO, stored: Stored, limit: int) -> Any:
     try:
-        members = zipfile.ZipFile(io.BytesIO(data)).infolist()
+        archive = zipfile.ZipFile(stream)
     except zipfile.BadZipFile:
         raise _Unreadable(_TRUNCATED) from None
-    if not any(member.filename == "schema.json" for member in members):
+    if SCHEMA not in archive.namelist():
         raise _Unreadable(f"is an archive, such as .npz data, but not a skops model. {_SAVE}")
-    if sum(member.file_size for member in members) > MAX_BYTES:
-        raise _Unreadable(f"unpacks to more than {MAX_BYTES >> 30} GiB, the limit for a model.")
-    unknown = get_untrusted_types(data=data)
-    refused += [path for path in unknown if not (allowed.is_needed(path) or _is_genuine(path))]
-    return None if refused else loads(data, trusted=unknown)
-
-
-def _is_genuine(path: str) -> bool:
-    """skops builds leftovers for real, so a name has to be defined where it says it is."""
-    if not allowed.is_leftover(path) or not re.match(_SKOPS_LEFTOVERS, path):
-        return False
-    return class_path(allowed.resolve(path)) == path
-
-
-def _refusal(estimator: Any, refused: list[str]) -> Exception:
-    names = ", ".join(dict.fromkeys(refused))
-    message = (
-        f"refers to {names}, which tinysec does not load: a model file may name only known "
-        "classes, so that it cannot run code. Nothing in it was run."
-    )
-    if "sklearn" in sys.modules and hasattr(estimator, "fit"):
-        try:
-            import_model(estimator)
-        except TinysecError as error:  # says where in the pipeline it stands
-            return _Unreadable(f"{message}\n{error}")
-        except Exception:  # a stand-in where a real value should be
-            pass
-    return _Unreadable(f"{message} Save the model without it.")
-
-
-def _require_estimator(loaded: Any) -> None:
-    if isinstance(loaded, dict | list | tuple):
-        items = loaded.items() if isinstance(loaded, dict) else enumerate(loaded)
-        inside = [f"[{key!r}] is a {type(v).__name__}" for key, v in items if hasattr(v, "fit")]
-        found = f" ({'; '.join(inside[:4])})" if inside else ""
-        raise _Unreadable(
-            f"holds a {type(loaded).__name__}, not a model{found}. Save the estimator alone, "
-            "with any scaler in front of it in a Pipeline."
-        )
+    _check_size(sum(member.file_size for member in archive.infolist()), limit)
+    return SkopsFile(archive, stored).load()

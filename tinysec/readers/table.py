@@ -18,6 +18,7 @@ from tinysec.errors import TinysecError
 from tinysec.ir import Array
 from tinysec.readers.layout import plain
 lazy from tinysec.readers.delimited import Delimited, without_blank_rows
+lazy from tinysec.readers.stored import Stored
 lazy from tinysec.readers.unpickle import Unpickler
 
 MAX_BYTES = 4 << 30
@@ -250,12 +251,13 @@ def _member(archive: Any, key: str) -> Array:
         if "allow_pickle" not in str(error):
             raise
         # Text from pandas is an array of objects: a pickle, after a header of one line.
-        stored, refused = archive.zip.read(f"{key}.npy"), list[str]()
+        data = archive.zip.read(f"{key}.npy")
+        stored = Stored(len(data))
         try:
-            array = Unpickler(io.BytesIO(stored[stored.index(b"\n", 12) + 1 :]), refused).load()
+            array = Unpickler(io.BytesIO(data[data.index(b"\n", 12) + 1 :]), stored).load()
         except Exception:  # a damaged stream can fail in any way
             raise error from None
-        if refused or not isinstance(array, np.ndarray):
+        if stored.refused or not isinstance(array, np.ndarray):
             raise
         return array
 
