@@ -138,4 +138,4 @@ def test_the_sliced_crc_reads_every_byte(exports, tmp_path, flipped, statuses):
     build(["gcc", "-O2", "main.c", "linear.c", "-o", "scrub"], tmp_path)
     calls, *seen = map(int, subprocess.check_output([tmp_path / "scrub"]).split())
     assert seen == statuses
-    assert calls == -(-sum(constant.bytes for constant in bundle.manifest.constants) // 7)
+    assert 0 <= 7 * calls - sum(constant.bytes for constant in bundle.manifest.constants) < 128

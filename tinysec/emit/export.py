@@ -8,15 +8,17 @@ import numpy as np
 from tinysec import __version__
 from tinysec.bundle import Bundle, Manifest, StoredConstant
 from tinysec.emit.literals import c_initializer, c_string
+from tinysec.emit.names import enumerators
 from tinysec.ir import Model, store
 from tinysec.ir.program import Program
 from tinysec.ir.stream import row_bytes
-from tinysec.kernels.code import Code, Context, c_comment, c_type
+from tinysec.kernels.code import Addresses, Code, Context, c_comment, c_type
 from tinysec.options import Options
 from tinysec.placement import Piece, Placement, place
 from tinysec.targets import Board
 
 _SHELL_BYTES = 512  # the CRC and the self-test
+_SCRUB_BYTES = 24  # of code, for each array
 _ALIGNMENT = 8
 _CRC_POLYNOMIAL = 0xEDB88320  # zlib's, reflected
 
@@ -26,9 +28,13 @@ def emit(
 ) -> Bundle:
     labels = [c_string(label) for label in model.labels]
     manifest, placed = _manifest(model, program, code, options, board)
-    crc = 0
-    for constant in code.constants:
-        crc = zlib.crc32(constant.values.tobytes(), crc)
+    stored = [constant.values.tobytes() for constant in code.constants]
+    stored += [b"".join(data for _, data in labels), _crc_by_nibble().tobytes()]
+    # A stream comes in blocks, so its row need never be in memory.
+    objects = [*map(len, stored), manifest.workspace_bytes]
+    objects += [row_bytes(model)] * (model.kind != "stream")
+    texts = tuple(f"{options.name}_label_text.of{index}" for index in range(len(labels)))
+    label_table = Addresses(f"{options.name}_labels", "const char *", texts, public=True)
     arrays = [
         {
             "type": c_type(constant.values.dtype),
@@ -45,18 +51,22 @@ def emit(
         description=c_comment(model.description),
         format=program.format,
         manifest=manifest,
-        labels=labels,
+        features=enumerators(f"{options.name}_FEATURE", model.feature_names or ()),
+        classes=enumerators(f"{options.name}_CLASS", model.labels),
         code=code,
     )
     source = context.render(
         "export.c.j2",
         includes=dict.fromkeys(code.includes),
-        labels=labels,
+        labels=[(literal, len(data)) for literal, data in labels],
         arrays=arrays,
+        addresses=(label_table, *code.addresses),
+        total_bytes=sum(objects),
+        largest_bytes=max(objects),
         code=code,
-        crc=crc,
+        crc=zlib.crc32(b"".join(stored)),
         fits_itcm=placed.code["code"] == "itcm",
-        crc_table=c_initializer(_crc_by_nibble(), " " * 8),
+        crc_table=c_initializer(_crc_by_nibble()),
     )
     cmake = context.render("export.cmake.j2", cmsis_nn=code.details.get("cmsis_nn_sources"))
     sources = {f"{options.name}.h": header, f"{options.name}.c": source, "CMakeLists.txt": cmake}
@@ -72,6 +82,8 @@ def _manifest(
         StoredConstant(c.symbol, c.values.nbytes, float(c.heat)) for c in code.constants
     )
     code_bytes = code.code_bytes + _SHELL_BYTES + sum(len(s.encode()) + 8 for s in model.labels)
+    code_bytes += _SCRUB_BYTES * len(constants)
+    code_bytes += sum(_SCRUB_BYTES + 4 * len(table.entries) for table in code.addresses)
     workspace_bytes = sum(-(-field.bytes // _ALIGNMENT) * _ALIGNMENT for field in code.workspace)
     placed = place(
         constants,

@@ -9,8 +9,11 @@ MAX_LABEL_BYTES = 4095  # the longest string literal that C99 guarantees
 _PER_LINE = {1: 20, 2: 12, 4: 8, 8: 4}
 
 
-def c_string(text: str) -> str:
-    """Octal escapes are used because, unlike hex ones, they end after three digits."""
+def c_string(text: str) -> tuple[str, bytes]:
+    """The literal, and the bytes that it stands for.
+
+    Octal escapes are used because, unlike hex ones, they end after three digits.
+    """
     data = text.encode(errors="replace")
     if len(data) > MAX_LABEL_BYTES or 0 in data:
         raise TinysecError(
@@ -18,10 +21,11 @@ def c_string(text: str) -> str:
             "so it cannot be a C string. Rename that class."
         )
     plain = set(range(0x20, 0x7F)) - set(b'"\\?')
-    return '"' + "".join(chr(byte) if byte in plain else f"\\{byte:03o}" for byte in data) + '"'
+    escaped = "".join(chr(byte) if byte in plain else f"\\{byte:03o}" for byte in data)
+    return f'"{escaped}"', data + b"\0"
 
 
-def c_initializer(values: Array, indent: str = "    ") -> str:
+def c_initializer(values: Array) -> str:
     numbers = values.ravel().tolist()
     if values.dtype == np.float32:
         items = [f"{number.hex().replace('0000000p', 'p')}f" for number in numbers]
@@ -31,4 +35,4 @@ def c_initializer(values: Array, indent: str = "    ") -> str:
         items = list(map(str, numbers))
     step = _PER_LINE[values.itemsize]
     lines = (",".join(items[start : start + step]) for start in range(0, len(items), step))
-    return indent + f",\n{indent}".join(lines)
+    return "    " + ",\n    ".join(lines)

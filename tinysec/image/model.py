@@ -54,8 +54,8 @@ def compile_sources(
 
 def heat_of(manifest: Manifest) -> dict[str, float]:
     """The heat of each constant and function that the manifest knows."""
-    cold = [f"{manifest.name}_{suffix}" for suffix in ("self_test", "scrub", "known_answers")]
-    cold += [f"{manifest.name}_arrays", "by_nibble"]
+    checks = ("self_test", "scrub", "scrub_array", "known_answers", "checks")
+    cold = [f"{manifest.name}_{suffix}" for suffix in (*checks, "labels", "label_text")]
     return {
         **dict.fromkeys(cold, 0.0),
         **{function: 2.0 for layer in manifest.layers for function in layer.functions},

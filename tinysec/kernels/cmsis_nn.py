@@ -28,11 +28,13 @@ def cmsis_piece(op: CmsisDense, site: Site) -> Piece:
         f"FullyConnectedFunctions/{arm_functions[0]}.c",
         f"NNSupportFunctions/{arm_functions[1]}.c",
     ]
+    output_sums = -(-rows * site.bits // 64)
+    kernel_sums = -(-min(rows, step) // 2) * (site.bits == 8)  # two to an int64
     code = Code(
         tuple(constants),
-        source=site.render("cmsis_nn", planes=planes, rows=rows),
+        source=site.render("cmsis_nn", planes=planes, rows=rows, output_sums=output_sums),
         code_bytes=_LIBRARY_BYTES + 32 * len(constants),
-        includes=('"arm_nnfunctions.h"',),
+        includes=("<string.h>", '"arm_nnfunctions.h"'),
         details={"cmsis_nn_sources": sources},
     )
     return Piece(
@@ -40,5 +42,6 @@ def cmsis_piece(op: CmsisDense, site: Site) -> Piece:
         f"{columns} x {rows}, {arm_functions[0]}{' twice' if len(planes) > 1 else ''}",
         macs=rows * columns,
         sums=rows,
-        spare_sums=-(-rows * site.bits // 64),
+        spare_sums=output_sums + kernel_sums,
+        may_fail=True,
     )

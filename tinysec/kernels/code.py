@@ -35,6 +35,17 @@ class Constant:
 
 
 @dataclass(frozen=True)
+class Addresses:
+    """A constant table of addresses, which the self-test checks against a copy."""
+
+    symbol: str
+    type: str  # of an entry
+    entries: tuple[str, ...]  # C expressions
+    condition: str = ""  # for the preprocessor, if only some builds read the table
+    public: bool = False
+
+
+@dataclass(frozen=True)
 class Field:
     """A member of ``NAME_workspace_t``."""
 
@@ -57,6 +68,7 @@ class Code:
     layers: tuple[Layer, ...] = ()
     code_bytes: int = 0  # an estimate from above of the machine code, for placement
     includes: tuple[str, ...] = ()  # headers of the C file, with their quotes or brackets
+    addresses: tuple[Addresses, ...] = ()  # a table that `source` defined would go unchecked
     details: Mapping[str, Any] = field(default_factory=dict)  # JSON values for the manifest
 
     def __add__(self, other: Code) -> Code:

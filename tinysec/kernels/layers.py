@@ -75,10 +75,11 @@ def chain_code(
         "spare": max(piece.spare_sums for piece in pieces),
         "hidden": padded(max(piece.outputs for piece in pieces)),
         "features": site.width if isinstance(last, Project) else 0,
+        "failed": any(piece.may_fail for piece in pieces),
     }
     code = sum((piece.code for piece in pieces), Code()) + Code(
         types=site.render("scratch_type", **sizes),
-        source=site.render("layers", calls=calls, kept=sizes["kept"]),
+        source=site.render("layers", calls=calls, kept=sizes["kept"], may_fail=sizes["failed"]),
         layers=tuple(_layer(*pair) for pair in placed) if heat else (),
     )
     scratch_bytes = (
@@ -93,7 +94,7 @@ def chain_code(
         last,
         site.width,
         input_bytes,
-        scratch_bytes + 4 * sizes["features"],
+        scratch_bytes + 4 * (sizes["features"] + sizes["failed"]),
     )
 
 

@@ -49,3 +49,4 @@ class Piece:
     sums: int = 0  # how many it writes to s->sums
     spare_sums: int = 0  # and to s->spare
     outputs: int = 0  # and to s->hidden
+    may_fail: bool = False  # it calls a library, and sets s->failed if that refuses

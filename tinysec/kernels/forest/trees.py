@@ -8,7 +8,7 @@ import numpy as np
 
 from tinysec.ir import Array
 from tinysec.ir.forest_keys import WHOLE_SHARE, KeyedForest, KeyedPlurality
-from tinysec.kernels.code import Code, Constant, Context, Field, c_comment
+from tinysec.kernels.code import Addresses, Code, Constant, Context, Field, c_comment
 from tinysec.kernels.forest.branches import counts_in_bytes, walk_as_code
 from tinysec.kernels.forest.lanes import MOST_CONVERTED, conversion_alone, walk_in_lanes
 from tinysec.kernels.forest.packer import narrowest
@@ -111,9 +111,30 @@ def trees_code(
         source=context.render("forest/walk.c.j2", **values)
         + context.render("forest/trees.c.j2", **values),
         code_bytes=_C_BYTES + 4 * (len(key_walk) + len(float_walk)) + 8 * len(plan.groups),
+        addresses=tuple(_address_tables(name, tables, votes, is_tuned=bool(float_walk))),
     )
     trees, splits = len(forest.roots), np.count_nonzero(forest.leaf < 0)
     return Trees(code, slots, f"{trees:,} tree{'s' * (trees > 1)}, {splits:,} splits")
+
+
+def _address_tables(name: str, tables: Tables, votes: Votes, is_tuned: bool) -> Iterator[Addresses]:
+    """For each group of trees, its top levels and any tail. The tuned walk reads one entry ahead.
+
+    Where the rows of votes are in parts, it also needs where row zero of each part would be.
+    """
+    starts = [
+        [f"{name}_{part}{i} + {word}" for i, each in enumerate(segments) for word in each.starts]
+        for part, segments in [("tops", tables.tops), ("tails", tables.tails)]
+        if segments
+    ]
+    groups = (start for group in zip(*starts, strict=True) for start in group)
+    yield Addresses(f"{name}_groups", "const uint32_t *", (*groups, "NULL"))
+    if votes.rows.in_parts and is_tuned:
+        origins = tuple(
+            f"(uintptr_t){name}_rows{number} - {part.start * votes.rows.values[0].nbytes}u"
+            for number, part in enumerate(votes.rows.parts)
+        )
+        yield Addresses(f"{name}_rows", "uintptr_t", origins, "TINYSEC_DSP")
 
 
 def _is_lone_tree(plan: Plan) -> bool:
