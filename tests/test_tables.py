@@ -1,3 +1,6 @@
+import gzip
+import io
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -71,6 +74,20 @@ VARIANTS = {
     "shuffled index": csv(FRAME.set_axis([7, 3, 9, 1, 4]), index=True),
     "counter and remarks": csv(FRAME.assign(note="a; b").rename_axis("n"), index=True),
     "other case": csv(FRAME.rename(columns=lambda name: name.title() + " ")),
+    "Windows-1252": csv().encode("cp1252"),
+    "UTF-16": csv(sep="\t").encode("utf-16"),
+    "gzip": gzip.compress(csv().encode("cp1252")),
+    "joined gzip": gzip.compress(csv(FRAME[:2]).encode()) + gzip.compress(csv(FRAME[2:]).encode()),
+    "joined": csv(FRAME[:2]) + csv(FRAME[2:]),
+    "joined with marks, titles and units": "".join(
+        f"\ufeffScan {n},,,\n\n" + with_line(1, "[dB],[km],[µs],", csv(part))
+        for n, part in [(9, FRAME[:1]), (10, FRAME[1:])]
+    ),
+    "stray separators": csv().replace("clear\n", "clear,\n"),
+    "stray separators on most lines": csv().replace("jam\n", "jam,,\n"),
+    "line breaks in cells": csv(FRAME.assign(**{"a\nnote": 'one, "two"\n\nthree'})),
+    "many comments": "# detail\n" * 300 + csv(),
+    "a column named #": csv(FRAME.rename_axis("#"), index=True),
     "no header": csv(header=False),
     "no header, with index": csv(header=False, index=True),
     "no header, decimal commas": csv(header=False, sep=";", decimal=","),
@@ -140,12 +157,20 @@ def test_missing_cells_are_nan(save):
         (with_line(3, "1,#DIV/0!,2,jam"), "data row 3, 'range': '#DIV/0!' is not a number"),
         (csv(FRAME.assign(range="9.5 km")), "'9.5 km' is not a number"),
         ("gain dB;range;pulse µs\n1,5;1.040;2.5\n", "'1.040' has an unclear decimal mark"),
-        (with_line(3, "1,2"), "line 4: 2 cells where the other rows have 4"),
+        (with_line(3, "1,2"), "line 4 .*: 2 cells where the table has 4"),
         ('gain dB,range,pulse µs\n1,"1,234",2\n', "unclear decimal mark"),
         (csv(FRAME.assign(Range=0).rename(columns={"range": "RANGE"})), "2 different columns"),
         ("1.5,2,3,4.5,5.5\n" * 3, "takes 3 features.* has 5 columns"),
-        (csv().encode("utf-16"), "not UTF-8"),
+        (csv().encode() + bytes(9), "not all UTF-8"),
         (b"PAR1 cut short", "Cannot read"),
+        (gzip.compress(csv().encode())[:-12], "damaged gzip"),
+        (b"RIFF....WAVEfmt ", "is a recording"),
+        (with_line(2, '1,2,3,"jam'), "line 3 .*quote is not closed"),
+        (with_line(4, '1,2,3,jam"', with_line(2, '1,2,3,"jam')), "line 3 .*quote is not closed"),
+        (with_line(1, "NO LOCK,NO LOCK,NO LOCK,jam"), "data row 1.*'NO LOCK' is not a number"),
+        (with_line(1, "1,2"), "line 2 .*2 cells"),
+        (csv(X[:1]) + csv(), "line 3 .*4 cells where the table has 3"),
+        ("gain dB,range,pulse µs\n1,2,3,4,5\n6,7,8,9,1\n", "line 2 .*5 cells"),
     ],
 )
 def test_a_faulty_table_names_the_cause(text, cause, save):
@@ -191,6 +216,78 @@ def test_several_files_are_joined(model, tmp_path):
         rows_for(model, files)
 
 
+@pytest.mark.parametrize("kind", ["npy", "npz", "parquet"])
+def test_a_damaged_file_is_read_or_refused(kind, save):
+    whole, rng, refused = io.BytesIO(), np.random.default_rng(0), 0
+    {
+        "npy": lambda: np.save(whole, X.values),
+        "npz": lambda: np.savez_compressed(whole, X=X.values, y=TRUTH),
+        "parquet": lambda: FRAME.to_parquet(whole),
+    }[kind]()
+    for start in rng.integers(0, whole.tell(), 60):
+        data = bytearray(whole.getvalue())
+        data[start : start + rng.choice([1, 9, 9999])] = rng.bytes(rng.choice([1, 9]))
+        for read in (
+            lambda path: rows_for(NAMED, path),
+            lambda path: list(read_chunks(path, [*X])),
+        ):
+            try:
+                read(save(bytes(data)))
+            except TinysecError:
+                refused += 1
+    assert refused > 40
+
+
+def test_a_second_array_in_a_file_is_not_lost(save):
+    whole = io.BytesIO()
+    np.save(whole, X.values)
+    with pytest.raises(TinysecError, match="after its first array"):
+        rows_for(NAMED, save(whole.getvalue() * 2))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("word", ["°C", "µs", "ä", "Störung", "m² €"])
+def test_a_lone_letter_is_decoded(word, encoding, save):
+    assert read_labelled(save(f"{word},y\n1,a\n".encode(encoding)), "y").names == (word,)
+    late = "x,y\n" + "1,a\n" * 70_000 + f"2,{word}\n"
+    assert read_labelled(save(late.encode(encoding)), "y").y[-1] == word
+
+
+def test_values_keep_every_digit(save):
+    frame = pd.DataFrame(np.random.default_rng(0).normal(8.4e9, 9, (50, 3)), columns=X.columns)
+    for source in (frame, frame.values, frame.map(repr), save(csv(frame))):
+        np.testing.assert_array_equal(rows_for(NAMED, source).x, frame)
+
+
+def test_a_column_number_makes_no_header(save):
+    assert list(read_labelled(save("1,0.5\n0,2.5\n1,3.5\n"), "1").y) == [1, 0, 1]
+
+
+def test_training_leaves_out_time_stamps_and_counters(save):
+    rng, n = np.random.default_rng(0), np.arange(200)
+    stamps = {
+        "k": n + 7,
+        "seq": n % 120,
+        "id": rng.permutation(n) * 3,
+        "time (s)": n / 10,
+        "t": rng.permutation(n) / 4,
+        "received": 1.7e12 + rng.uniform(1, 900, 200).cumsum(),
+        "rx_time": 1.7e9 + rng.uniform(0, 9e4, 200),
+    }
+    features = {
+        "rise_time": np.sort(rng.uniform(0, 1, 200)),
+        "time": rng.exponential(1, 200),
+        "range_km": 500 + 2.5 * n,
+        "carrier_hz": 1.5e9 + 1000 * n,
+        "channel_index": n % 13,
+        "count": rng.poisson(n),
+    }
+    path = save(csv(pd.DataFrame({**stamps, **features, "y": n % 2})))
+    data = read_labelled(path, "y")
+    assert (data.names, data.left_out) == (tuple(features), tuple(stamps))
+    assert read_labelled(path, "y", keep=["T"]).names == ("t", *features)
+
+
 def test_labels_may_come_as_an_array():
     assert list(rows_for(NAMED, X, FRAME.label).truth) == TRUTH
     with pytest.raises(TinysecError, match="4 labels for 5 rows"):
@@ -211,6 +308,7 @@ def test_training_rows(save):
 @pytest.mark.parametrize("columns", [["rss"], ["rss", "sjnr"]])
 def test_a_stream_keeps_every_sample_however_it_is_cut(columns, options, save, monkeypatch):
     monkeypatch.setattr(delimited, "_BLOCK", 64)
+    monkeypatch.setattr(delimited, "_HEAD_ROWS", 12)
     frame = pd.DataFrame(np.random.default_rng(0).normal(-80, 9, (99, 2)), columns=["rss", "sjnr"])
     frame.iloc[[0, 17, 18, 98]] = np.nan
     chunks = list(read_chunks(save(csv(frame[columns], **options)), ["rss", "sjnr"]))

@@ -1,5 +1,6 @@
 import json
 import pickle
+from itertools import repeat
 
 import numpy as np
 import pandas as pd
@@ -46,6 +47,7 @@ def test_a_missing_sample_of_one_column_keeps_its_row():
     rows = frame(stream("bursts", 100)[0])[["sjnr_db"]]
     rows.iloc[13:16] = np.nan
     rows.to_csv("stream.csv", index=False)
+    frame(recording())[["sjnr_db"]].to_csv("clean.csv")
     cli("detector calibrate clean.csv")
     cli("detector run detector.json stream.csv")
     np.testing.assert_array_equal(pd.read_csv("alarms.csv")["alarm"], np.arange(100) // 10 % 2)
@@ -60,15 +62,55 @@ def test_a_missing_sample_of_one_column_keeps_its_row():
         ("calibrate clean.csv --false-alarm-rate nan", 1, "false-alarm rate must be"),
         ("run clean.csv bursts.csv", 1, "not a detector"),
         ("run rss.json sjnr.csv", 1, "calibrated on rss_dbm"),
+        ("calibrate pass.sigmf-meta", 1, "is a recording, not a table"),
     ],
 )
 def test_a_refusal_leaves_the_output_alone(line, status, message, folder):
     AdaptiveThreshold().fit({"rss_dbm": recording()[:, 0]}).save("rss.json")
     frame(recording())[["sjnr_db"]].to_csv("sjnr.csv")
+    (folder / "pass.sigmf-meta").write_text('{\n"global": {}}')
     (folder / "out").write_text("earlier")
     result = cli(f"detector {line} -o out")
     assert (result.exit_code, (folder / "out").read_text()) == (status, "earlier")
     assert message in result.stderr
+
+
+BLIND = {
+    "another name": (lambda s: s.rename(columns={"sjnr_db": "snr"}), "no readings of sjnr_db"),
+    "an empty column": (lambda s: s.assign(rss_dbm=np.nan), "no readings of rss_dbm"),
+    "a code throughout": (lambda s: s.assign(sjnr_db=-999), "no readings of sjnr_db"),
+    "hundredths": (lambda s: (s * 100).round(), "hundredths"),
+    "one column in hundredths": (lambda s: s.assign(sjnr_db=(s.sjnr_db - 7) * 100), "hundredths"),
+    "no reading at all": (lambda s: s * np.nan, "no usable reading"),
+}
+
+
+@pytest.mark.parametrize(("change", "cause"), BLIND.values(), ids=BLIND)
+def test_a_blind_detector_gives_no_all_clear(change, cause, folder):
+    rows = change(frame(stream("bursts", 400)[0]))
+    rows.to_csv("stream.csv", index=False)
+    cli("detector calibrate clean.csv")
+    result = cli("detector run detector.json stream.csv")
+    assert (result.exit_code, (folder / "alarms.csv").exists()) == (1, False)
+    assert cause in result.stderr
+    with pytest.raises(TinysecError, match=cause):
+        AdaptiveThreshold.load("detector.json").predict(rows)
+
+
+def test_an_endless_stream_without_a_column_is_refused_at_once():
+    pieces = AdaptiveThreshold().fit(recording()).predict_chunks(repeat({"rss_dbm": [-86.0]}))
+    with pytest.raises(TinysecError, match="no readings of sjnr_db"):
+        next(pieces)
+
+
+@pytest.mark.parametrize("method", ["robust", "paper"])
+def test_long_outages_are_no_fault(method):
+    rows = stream("bursts", 400)[0]
+    detector = AdaptiveThreshold(method).fit(recording())
+    outage = np.full((4000, 2), -999.0)
+    assert detector.predict(np.vstack([outage, rows]))[4000:].any()
+    with pytest.raises(TinysecError, match="no usable reading"):
+        detector.predict(outage)
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ from scipy.signal import lfilter
 
 from tests.detector.streams import hostile, only, recording, stream
 from tinysec import AdaptiveThreshold, TinysecError
+from tinysec.estimators.detector_methods import watch
 from tinysec.simulators.geo.link import Link
 
 LEAST_ACCURACY = {
@@ -60,7 +61,8 @@ def test_one_column_alone(column, jammer_db, calibrated_on_both):
     jammed = np.arange(4000) // 100 % 2
     rows = Link().levels(jammed * 10.0 * 10 ** (jammer_db / 10))
     rows += np.random.default_rng(0).normal(0, 0.3, rows.shape)
-    assert AdaptiveThreshold().fit(clean).score(only(rows, column), jammed) > 0.995
+    (alarms,) = watch(AdaptiveThreshold().fit(clean).detector(), [only(rows, column)])
+    assert np.mean(alarms == jammed) > 0.995
 
 
 @pytest.mark.parametrize("bad", [np.nan, np.inf, -np.inf, -999])

@@ -13,6 +13,7 @@ from tinysec import files, progress
 from tinysec.cli.common import PATH, json_option, print_json
 lazy from tinysec.estimators import detector_file
 lazy from tinysec.estimators.detector_methods import Paper, Robust, watch
+lazy from tinysec.estimators.detector_readings import checked
 lazy from tinysec.ir.detector import COLUMNS, SIGNALS
 lazy from tinysec.readers.tables import read_chunks
 
@@ -56,7 +57,7 @@ def calibrate(recording: Path, output: Path, method: str, as_json: bool, **setti
                 raise click.UsageError(f"{parameter.opts[0]} belongs to --method {other}.")
     if given.get("beta_db") == math.inf:
         del given["beta_db"]
-    rows = np.concatenate(list(read_chunks(recording, COLUMNS)))
+    rows = np.concatenate(list(checked(read_chunks(recording, COLUMNS))))
     detector = Paper(**given) if method == "paper" else Robust.calibrate(rows, **given)
     with files.replacing(output, [recording]) as scratch:
         scratch.write_text(detector_file.dumps(detector), encoding="utf-8")
@@ -88,7 +89,7 @@ def run(detector: Path, stream: Path, output: Path, as_json: bool) -> None:
     samples = flagged = onsets = last = 0
     with files.replacing(output, [detector, stream]) as scratch, scratch.open("wb") as file:
         file.write(b"alarm\n")
-        chunks = _read_ahead(read_chunks(stream, COLUMNS))
+        chunks = checked(_read_ahead(read_chunks(stream, COLUMNS)), method.calibrated)
         for alarms in progress.track(watch(method, chunks), "Watching"):
             file.write(lines[alarms].tobytes())
             samples += len(alarms)

@@ -25,6 +25,12 @@ _LEAKS_SHOWN = 5
 @click.option("--label", metavar="COLUMN", help="The class column.", show_default="y of an .npz")
 @click.option("--drop", metavar="COLUMN", multiple=True, help="Not a feature. May be repeated.")
 @click.option(
+    "--keep",
+    metavar="COLUMN",
+    multiple=True,
+    help="A feature, though it looks like a time stamp or a row counter. May be repeated.",
+)
+@click.option(
     "--group",
     metavar="COLUMN",
     help="Rows that share this value stay on one side of the split.",
@@ -45,6 +51,7 @@ def command(
     file: Path,
     label: str | None,
     drop: tuple[str, ...],
+    keep: tuple[str, ...],
     group: str | None,
     family: str,
     from_iq: bool,
@@ -56,7 +63,7 @@ def command(
 
     The rows are split 70/10/20. Settings are chosen on the 10%, and scored on the 20%.
     """
-    table = read_labelled(file, label, drop, group)
+    table = read_labelled(file, label, drop, group, keep)
     check(table.x, table.y, table.names)
     parts = split(table.y, table.groups, seed)
     with replacing(output, [file]) as scratch:
@@ -72,6 +79,7 @@ def command(
         "features": table.x.shape[1],
         "rows": {name: len(rows) for name, rows in parts._asdict().items()},
         "split_by": "row" if table.groups is None else "group",
+        "left_out": table.left_out,
         "leaks": leaks,
         **_findings(fitted),
     }

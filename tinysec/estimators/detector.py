@@ -13,6 +13,7 @@ from tinysec import files
 from tinysec.errors import TinysecError
 from tinysec.estimators import detector_file
 from tinysec.estimators import detector_methods as methods
+from tinysec.estimators.detector_readings import checked, require
 from tinysec.ir import Array
 from tinysec.ir.detector import COLUMNS
 
@@ -78,8 +79,13 @@ class AdaptiveThreshold(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return alarms
 
     def predict_chunks(self, chunks: Iterable[Any]) -> Iterator[Array]:
-        """As ``predict``, for one stream that arrives in pieces."""
-        return methods.watch(self.detector(), map(_rows, chunks))
+        """As ``predict``, for one stream that arrives in pieces.
+
+        A piece may well have no reading, so a stream without any is refused only at its end.
+        """
+        detector = self.detector()
+        rows = (_rows(chunk, detector.calibrated) for chunk in chunks)
+        return methods.watch(detector, checked(rows, detector.calibrated))
 
     def save(self, path: str | Path) -> None:
         """Write the ``detector.json`` that the commands take."""
@@ -101,11 +107,12 @@ def from_json(text: str | bytes) -> AdaptiveThreshold:
     return AdaptiveThreshold.of(detector_file.loads(text))
 
 
-def _rows(X: Any) -> Array:
+def _rows(X: Any, calibrated: tuple[str, ...] = ()) -> Array:
     if hasattr(X, "keys"):
         named = {str(key).strip().casefold(): key for key in X}
         found = {name: np.asarray(X[named[name]], float) for name in COLUMNS if name in named}
         if found:
+            require(calibrated, found)
             absent = np.full_like(next(iter(found.values())), np.nan)
             return np.column_stack([found.get(name, absent) for name in COLUMNS])
         if any(isinstance(key, str) for key in X):

@@ -68,8 +68,8 @@ class Paper:
             _require("beta", self.beta_db, 0, math.inf)
 
     @property
-    def columns(self) -> tuple[str, ...]:
-        return ops.COLUMNS
+    def calibrated(self) -> tuple[str, ...]:
+        return ()
 
     def graph(self) -> Graph:
         # Both sides of the squared comparison must stay below 2^62.
@@ -111,7 +111,7 @@ class Robust:
         return cls(measure_baselines(rows, drift_db), false_alarm_rate, drift_db)
 
     @property
-    def columns(self) -> tuple[str, ...]:
+    def calibrated(self) -> tuple[str, ...]:
         return tuple(name for name in ops.COLUMNS if name in self.baselines)
 
     def graph(self) -> Graph:
@@ -152,14 +152,5 @@ def watch(detector: Detector, chunks: Iterable[Array]) -> Iterator[Array]:
     """The alarms for each chunk of one stream of (RSS, SJNR) rows."""
     decibels, rule = ops.detector_ops(detector.graph())
     state = rule.start()
-    seen = np.zeros(len(ops.COLUMNS), bool)
     for rows in chunks:
-        if not seen.all():
-            seen |= np.isfinite(rows).any(axis=0)
         yield rule.advance(state, decibels.evaluate(rows)).index
-    present = [name for name, found in zip(ops.COLUMNS, seen, strict=True) if found]
-    if present and not set(present) & set(detector.columns):
-        raise TinysecError(
-            f"The detector was calibrated on {detector.columns[0]}, and the stream has only "
-            f"{present[0]}. Calibrate on a recording that has {present[0]}."
-        )

@@ -7,7 +7,8 @@ import numpy as np
 
 from tinysec.errors import TinysecError
 from tinysec.ir import Array
-from tinysec.readers.layout import plain
+from tinysec.readers.bookkeeping import is_row_counter, is_time_stamp
+from tinysec.readers.lines import plain
 from tinysec.readers.table import Table, listed
 
 _LABEL = re.compile(r"(.*[ _.-])?(labels?|class|target)([ _.-].*)?|y|anomaly|category")
@@ -20,8 +21,18 @@ _BOOKKEEPING = re.compile(
 def is_unnamed(table: Table, column: int) -> bool:
     """pandas and R save their index under no name; a trailing separator makes such a column too."""
     if table.names is None:
-        return column == table.width - 1 and table.is_empty(column)
+        return column == table.width - 1 > 0 and table.is_empty(column)
     return bool(re.fullmatch(r"|Unnamed: [\d.]+", table.names[column], re.I))
+
+
+def is_bookkeeping(table: Table, column: int) -> bool:
+    """A time stamp or a row counter. Without names, only the first column is taken for one."""
+    if table.names is None and column:
+        return False
+    name, values = table.names[column] if table.names else "", table.values(column)
+    if values.dtype.kind not in "iuf":
+        return False
+    return is_time_stamp(name, values) or is_row_counter(name, values)
 
 
 def _increments(table: Table, column: int) -> set[int]:
@@ -102,6 +113,7 @@ def by_count(table: Table, count: int, classes: Array, label: int | None) -> lis
         table.is_text,
         lambda c: _named(_LABEL, table, c) and table.values(c).dtype.kind != "f",
         lambda c: _named(_BOOKKEEPING, table, c),
+        lambda c: is_bookkeeping(table, c),
         lambda c: label is None and c in ends and _holds_classes(table, c, classes),
         lambda c: c == 0 and len(table.columns[0]) > 9 and min(_increments(table, c)) > 0,
     ]

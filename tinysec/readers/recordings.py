@@ -13,27 +13,16 @@ from tinysec.ir import Array, Model
 from tinysec.ir.spectral import FULL_SCALE, PATCH_SAMPLES, PATCH_VALUES, counts
 from tinysec.progress import note
 from tinysec.readers import matching, sigmf
-from tinysec.readers.samples import Datatype, Source, as_pairs
+from tinysec.readers.samples import RAW_FORMATS, Datatype, Source, as_pairs
 from tinysec.readers.table import read_table
 
 MAX_WHOLE_PATCHES = 10_000  # for the commands that hold all their rows in memory
 _BATCH_PATCHES = 64
 _MOST_CLIPPED = 0.01
-_RAW_FORMATS = {"cfile": "cf32", "fc32": "cf32", "fc64": "cf64", "sc16": "ci16", "sc8": "ci8"}
-_RAW_FORMATS |= {name: name for name in ("cf32", "cf64", "ci16", "cs16", "ci8", "cs8", "cu8")}
 _UNNAMED_RAW = ("", "iq", "raw", "bin", "dat")  # int16, as the C takes it
 _WAV_MAGIC = (b"RIFF", b"RIFX", b"RF64", b"riff")
 _SNIFFED_BYTES = 16384
 _USUAL_EXPONENTS = range(127 - 64, 127 + 24)
-
-
-def is_recording(path: Path) -> bool:
-    """By its name alone, and only for names that a table never has."""
-    suffix = path.suffix.lower()
-    return (
-        suffix in (sigmf.META, sigmf.DATA, sigmf.ARCHIVE, ".wav", ".iq")
-        or suffix[1:] in _RAW_FORMATS
-    )
 
 
 def open_source(path: Path, datatype: str | None = None) -> Source:
@@ -53,8 +42,8 @@ def open_source(path: Path, datatype: str | None = None) -> Source:
         return sigmf.open_archive(path)
     if suffix in (sigmf.META, sigmf.DATA):
         return sigmf.open_pair(path if suffix == sigmf.META else path.with_suffix(sigmf.META))
-    if suffix[1:] in _RAW_FORMATS:
-        return _raw(path, _RAW_FORMATS[suffix[1:]])
+    if suffix[1:] in RAW_FORMATS:
+        return _raw(path, RAW_FORMATS[suffix[1:]])
     if suffix[1:] not in _UNNAMED_RAW or _looks_like_floats(start):
         raise TinysecError(
             f"Cannot tell what {path} holds. Give a SigMF or WAV recording, or name the format of "

@@ -12,6 +12,15 @@ from tinysec.errors import TinysecError
 from tinysec.ir import Array
 from tinysec.ir.spectral import FULL_SCALE
 
+RAW_FORMATS = {"cfile": "cf32", "fc32": "cf32", "fc64": "cf64", "sc16": "ci16", "sc8": "ci8"}
+RAW_FORMATS |= {name: name for name in ("cf32", "cf64", "ci16", "cs16", "ci8", "cs8", "cu8")}
+
+
+def is_recording(path: Path) -> bool:
+    """By its name alone, and only for names that a table never has."""
+    suffix = path.suffix.lower()[1:]
+    return suffix in ("sigmf", "sigmf-meta", "sigmf-data", "wav", "iq", *RAW_FORMATS)
+
 
 class Annotation(NamedTuple):
     start: int

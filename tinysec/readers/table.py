@@ -2,8 +2,8 @@
 
 import io
 import re
-import zipfile
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -16,14 +16,22 @@ lazy from pyarrow.parquet import ParquetFile
 
 from tinysec.errors import TinysecError
 from tinysec.ir import Array
-from tinysec.readers.layout import plain
-lazy from tinysec.readers.delimited import Delimited, without_blank_rows
+from tinysec.readers.lines import plain
+from tinysec.readers.samples import is_recording
+lazy from tinysec.readers.delimited import read_blocks, without_blank_rows
 lazy from tinysec.readers.stored import Stored
 lazy from tinysec.readers.unpickle import Unpickler
 
 MAX_BYTES = 4 << 30
 NPZ_VERSION = 1  # of the data sets that tinysec writes itself
 _DECORATED = re.compile(r"\(?[+-]?(\d+[.,]\d+ ?|\d+ )\D{1,8}|\(\d+\)")  # 9.5 dB, (9.5), 9.5-
+_OTHER_FILES = {
+    rb"\x80[\x02-\x05]": "a pickle",
+    rb"(?s)(RIF[FX]|RF64)....WAVE": "a recording",
+    rb'\s*(\[\s*)?\{\s*"|\s*\[\s*\[': "JSON",
+    rb"\xd0\xcf\x11\xe0": "an Excel workbook",
+    rb"BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd": "compressed with something other than gzip",
+}
 
 Parser = Callable[[Any], tuple[Array, Array]]  # cells to their values, and which are not numbers
 
@@ -33,9 +41,10 @@ def _parse(cells: Any) -> tuple[Array, Array]:
         return cells, np.zeros(len(cells), bool)
     if cells.dtype.kind not in "OUST":  # dates, complex numbers
         return np.full(len(cells), np.nan), np.ones(len(cells), bool)
-    values = to_numeric(Series(cells, dtype=object), errors="coerce").to_numpy(
-        float, na_value=np.nan
-    )
+    objects = Series(cells, dtype=object)
+    numeric = to_numeric(objects, errors="coerce").notna().to_numpy()
+    values = np.full(len(cells), np.nan)
+    values[numeric] = objects[numeric].astype(float)  # to_numeric may miss the last digit
     return values, np.isnan(values) & ~isna(cells)
 
 
@@ -169,10 +178,23 @@ def read_table(path: Path, wanted: Collection[str] = ()) -> Table:
         raise TinysecError(f"{path} is larger than {MAX_BYTES >> 30} GiB. Give a sample of it.")
     if (reader := _reader(path)) is None:
         return _filled(_read_text(path, wanted))
-    try:
+    with reading(path):
         return reader(path)
-    except (ValueError, EOFError, zipfile.BadZipFile) as error:
-        cause = "it holds Python objects" if "allow_pickle" in str(error) else error
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Around a library that decodes a binary file, which damage can make fail in any way."""
+    try:
+        yield
+    except TinysecError:
+        raise
+    except Exception as error:
+        cause = (
+            "it holds Python objects"
+            if "Python objects" in str(error) or "allow_pickle" in str(error)
+            else f"it is damaged ({str(error).strip()[:200]})"
+        )
         raise TinysecError(
             f"Cannot read {path}: {cause}. Save it again, with arrays of numbers or text."
         ) from error
@@ -205,16 +227,22 @@ def _filled(table: Table) -> Table:
 def _reader(path: Path) -> Callable[[Path], Table] | None:
     if path.is_fifo() or path.is_char_device():
         raise TinysecError(f"{path} is a pipe or a device. Save the table to a file first.")
+    if path.is_dir():
+        raise TinysecError(f"{path} is a folder. Name a table in it.")
     with path.open("rb") as file:
-        magic = file.read(6)
-    if magic.startswith(b"\x80"):
-        raise TinysecError(f"{path} is a pickle, not a table. Give CSV, Parquet, .npy or .npz.")
+        magic = file.read(64)
+    kinds = (kind for start, kind in _OTHER_FILES.items() if re.match(start, magic))
+    if kind := "a recording" if is_recording(path) else next(kinds, None):
+        raise TinysecError(f"{path} is {kind}, not a table. Give CSV, Parquet, .npy or .npz.")
     readers = {b"\x93NUMPY": _read_npy, b"PK\x03\x04": _read_npz, b"PAR1": _read_parquet}
     return next((read for start, read in readers.items() if magic.startswith(start)), None)
 
 
 def _read_npy(path: Path) -> Table:
-    return as_table(np.load(path, mmap_mode="r"), str(path))
+    array = np.load(path, mmap_mode="r")
+    if array.offset + array.nbytes < path.stat().st_size:
+        raise TinysecError(f"{path} goes on after its first array. Save the rows as one array.")
+    return as_table(array, str(path))
 
 
 def _read_npz(path: Path) -> Table:
@@ -223,6 +251,8 @@ def _read_npz(path: Path) -> Table:
             raise TinysecError(f"{path} is an Excel workbook. Save the sheet as CSV UTF-8.")
         if sum(member.file_size for member in archive.zip.infolist()) > MAX_BYTES:
             raise TinysecError(f"{path} unpacks to over {MAX_BYTES >> 30} GiB. Give a sample.")
+        if not any(name.endswith(".npy") for name in archive.zip.namelist()):
+            raise TinysecError(f"{path} is a zip archive without arrays. Unpack it.")
         keys = list(archive)
         if "tinysec_version" in keys and (version := archive["tinysec_version"]) > NPZ_VERSION:
             raise TinysecError(
@@ -239,7 +269,7 @@ def _read_npz(path: Path) -> Table:
                     extra = np.array(extra.tolist()) if extra.dtype == object else extra
                     table.extras[key] = extra.ravel() if extra.size == len(extra) else extra
             except ValueError:
-                if key == "y":  # other arrays of objects are none of our business
+                if key in ("y", "group"):  # other arrays of objects are none of our business
                     raise
     return table
 
@@ -277,8 +307,13 @@ def from_arrow(stored: Any, source: str) -> Table:
 
 
 def _read_text(path: Path, wanted: Collection[str]) -> Table:
-    file = Delimited(path, wanted)
-    if not (blocks := list(file.blocks())):
+    blocks, size = [], 0
+    for file, block in read_blocks(path, wanted):
+        blocks.append(block)
+        header, parse = file.layout.header, file.numerals.read
+        size += block.nbytes - 3 * len(block) * block.num_columns  # as text: no 4-byte offsets
+        if size > MAX_BYTES:
+            raise TinysecError(f"{path} unpacks to over {MAX_BYTES >> 30} GiB. Give a sample.")
+    if not blocks:
         return Table(str(path), None, [])
-    rows = without_blank_rows(pa.concat_tables(blocks))
-    return Table(str(path), file.layout.header, rows.columns, file.numbers)
+    return Table(str(path), header, without_blank_rows(pa.concat_tables(blocks)).columns, parse)

@@ -1,12 +1,12 @@
 """Users' tables, as the rows that a model takes, that training takes, or that a stream takes."""
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-lazy from pyarrow import ArrowInvalid
 lazy from pyarrow.parquet import ParquetFile
 
 from tinysec.errors import TinysecError
@@ -14,9 +14,18 @@ from tinysec.importers.model import used_features
 from tinysec.ir import Array, Model
 from tinysec.progress import note
 from tinysec.readers import matching
-from tinysec.readers.table import Table, as_table, from_arrow, is_text_file, listed, read_table
+from tinysec.readers.samples import is_recording
+from tinysec.readers.table import (
+    Table,
+    as_table,
+    from_arrow,
+    is_text_file,
+    listed,
+    read_table,
+    reading,
+)
 lazy from tinysec.readers import recordings
-lazy from tinysec.readers.delimited import Delimited
+lazy from tinysec.readers.delimited import read_blocks
 
 __all__ = ["Labelled", "Rows", "Table", "read_chunks", "read_labelled", "read_table", "rows_for"]
 
@@ -35,6 +44,7 @@ class Labelled(NamedTuple):
     y: Array
     groups: Array | None
     names: tuple[str, ...] | None
+    left_out: tuple[str, ...] = ()  # time stamps, counters and text, by name or else by number
 
 
 def rows_for(model: Model, source: Any, label: Any = None) -> Rows:
@@ -59,6 +69,11 @@ def rows_for(model: Model, source: Any, label: Any = None) -> Rows:
 
 def _is_path(source: Any) -> bool:
     return isinstance(source, str | os.PathLike)
+
+
+def _column_names(*options: str | None) -> list[str]:
+    """Without the columns' numbers, which would make a first row of 1 and 2 look like a header."""
+    return [name for name in options if name and not re.fullmatch(r"-?\d+", name)]
 
 
 def _joined(parts: Sequence[Rows]) -> Rows:
@@ -86,9 +101,9 @@ def _rows_of(
         names = model.feature_names or ()
         chunks = read_chunks(Path(source), names) if is_file else _streamed(as_table(source), names)
         return Rows(np.concatenate(list(chunks)))
-    if model.kind == "stream" and is_file and recordings.is_recording(Path(source)):
+    if model.kind == "stream" and is_file and is_recording(Path(source)):
         return Rows(*recordings.read_whole(Path(source), model))
-    wanted = [*(model.feature_names or titles or ()), *([label] if label else [])]
+    wanted = [*(model.feature_names or titles or ()), *_column_names(label)]
     table = read_table(Path(source), wanted) if is_file else as_table(source)
     column = None if label is None or label in table.extras else table.require(label)
     features = _features(table, model, column, titles)
@@ -145,10 +160,17 @@ def _extra(table: Table, name: str) -> Array | None:
 
 
 def read_labelled(
-    path: Path, label: str | None = None, drop: Sequence[str] = (), group: str | None = None
+    path: Path,
+    label: str | None = None,
+    drop: Sequence[str] = (),
+    group: str | None = None,
+    keep: Sequence[str] = (),
 ) -> Labelled:
-    """Every column of numbers is a feature, but for the label, the group and those dropped."""
-    table = read_table(path, [name for name in (label, group, *drop) if name])
+    """Every column of numbers is a feature, but for the label, the group and those dropped.
+
+    Time stamps and row counters are features only if ``keep`` names them.
+    """
+    table = read_table(path, _column_names(label, group, *drop, *keep))
     aside = {table.require(name) for name in drop}
 
     def column_values(name: str | None, default: str) -> Array | None:
@@ -171,20 +193,32 @@ def read_labelled(
     y, groups = column_values(label, "y"), column_values(group, "group")
     if y is None:
         raise TinysecError(f"Name the label column of {path} with --label.")
-    features = [
-        c for c in range(table.width) if c not in aside and not matching.is_unnamed(table, c)
+    kept = {table.require(name) for name in keep}
+    if both := sorted(kept & aside):
+        raise TinysecError(
+            f"{table.title(both[0])} is the label, the group or dropped. Leave out its --keep."
+        )
+    spare = [
+        c for c in range(table.width) if c not in aside | kept and not matching.is_unnamed(table, c)
     ]
     mixed = not isinstance(table.columns, np.ndarray)
-    if unusable := [c for c in features if mixed and (table.is_text(c) or table.is_empty(c))]:
+    if unusable := [c for c in spare if mixed and (table.is_text(c) or table.is_empty(c))]:
         note(f"Left out, as they hold no numbers: {table.titles(unusable)}.")
-        features = sorted(set(features) - set(unusable))
+    spare = sorted(set(spare) - set(unusable))
+    if stamps := [c for c in spare if matching.is_bookkeeping(table, c)]:
+        note(
+            f"Left out, as time stamps or row counters: {table.titles(stamps)}. "
+            "--keep makes one a feature."
+        )
+    features = sorted(kept.union(spare) - set(stamps))
     if not features:
         raise TinysecError(f"{path} has no columns of numbers beside its label.")
     names = table.names and tuple(table.names[column] for column in features)
     if names and len(set(names)) < len(names):
         twice = next(name for name in names if names.count(name) > 1)
         raise TinysecError(f"{path} has two columns named {twice!r}. Rename one.")
-    return Labelled(table.matrix(features), y, groups, names)
+    left_out = (table.names[c] if table.names else str(c + 1) for c in sorted(unusable + stamps))
+    return Labelled(table.matrix(features), y, groups, names, tuple(left_out))
 
 
 def read_chunks(path: Path, names: Sequence[str]) -> Iterator[Array]:
@@ -201,8 +235,9 @@ def read_chunks(path: Path, names: Sequence[str]) -> Iterator[Array]:
 
 
 def _stream_columns(table: Table, names: Sequence[str]) -> list[int | None]:
-    if table.names is None and table.width == len(names):
-        return list(range(table.width))
+    further = range(len(names), table.width)  # trailing separators make empty columns
+    if table.names is None and table.width >= len(names) and all(map(table.is_empty, further)):
+        return list(range(len(names)))
     columns = [table.find(name) for name in names]
     if all(column is None for column in columns):
         has = f"It has {table.titles(range(table.width))}" if table.names else "It has no header"
@@ -223,19 +258,15 @@ def _binary_chunks(path: Path, names: Sequence[str]) -> Iterator[Array]:
     if not is_parquet:
         yield from _streamed(read_table(path), names)
         return
-    try:
-        with ParquetFile(path) as stored:
-            for batch in stored.iter_batches(_CHUNK_ROWS):
-                yield from _streamed(from_arrow(batch, str(path)), names)
-    except ArrowInvalid as error:
-        raise TinysecError(f"Cannot read {path}: {error}. Save it again.") from error
+    with reading(path), ParquetFile(path) as stored:
+        for batch in stored.iter_batches(_CHUNK_ROWS):
+            yield from _streamed(from_arrow(batch, str(path)), names)
 
 
 def _text_chunks(path: Path, names: Sequence[str]) -> Iterator[Array]:
-    file = Delimited(path, names)
     row = 1
-    for block in file.blocks():
-        table = Table(str(path), file.layout.header, block.columns, file.numbers, first_row=row)
-        if len(block):
-            yield table.matrix(_stream_columns(table, names))
+    for file, block in read_blocks(path, names):
+        header, parse = file.layout.header, file.numerals.read
+        table = Table(str(path), header, block.columns, parse, first_row=row)
+        yield table.matrix(_stream_columns(table, names))
         row += len(block)
