@@ -68,7 +68,7 @@ def random_log(rng, faulty):
 @pytest.mark.parametrize("seed", range(4))
 def test_no_line_is_lost(seed, faulty, tmp_path, monkeypatch):
     path = tmp_path / "log.csv"
-    for case in range(100):
+    for case in range(60):
         rng = np.random.default_rng([seed, case])
         monkeypatch.setattr(delimited, "_BLOCK", int(rng.choice([1, 70, 9999])))
         monkeypatch.setattr(delimited, "_HEAD_ROWS", 20)

@@ -161,7 +161,7 @@ def test_missing_cells_are_nan(save):
         ('gain dB,range,pulse µs\n1,"1,234",2\n', "unclear decimal mark"),
         (csv(FRAME.assign(Range=0).rename(columns={"range": "RANGE"})), "2 different columns"),
         ("1.5,2,3,4.5,5.5\n" * 3, "takes 3 features.* has 5 columns"),
-        (csv().encode() + bytes(9), "not all UTF-8"),
+        (csv().encode() + bytes(9), "damaged or not text|not all UTF-8"),
         (b"PAR1 cut short", "Cannot read"),
         (gzip.compress(csv().encode())[:-12], "damaged gzip"),
         (b"RIFF....WAVEfmt ", "is a recording"),
@@ -257,6 +257,11 @@ def test_values_keep_every_digit(save):
     frame = pd.DataFrame(np.random.default_rng(0).normal(8.4e9, 9, (50, 3)), columns=X.columns)
     for source in (frame, frame.values, frame.map(repr), save(csv(frame))):
         np.testing.assert_array_equal(rows_for(NAMED, source).x, frame)
+
+
+def test_a_label_has_one_spelling(save):
+    path = save("x,y\n1,störung\n2,Sto\u0308rung\n5,störung\n3,a\n4,A\n")
+    assert list(read_labelled(path, "y").y) == ["störung"] * 3 + ["a", "A"]
 
 
 def test_a_column_number_makes_no_header(save):

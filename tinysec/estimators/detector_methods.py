@@ -7,8 +7,6 @@ from numbers import Integral, Real
 from statistics import NormalDist
 from typing import Any, ClassVar
 
-import numpy as np
-
 from tinysec.errors import TinysecError
 from tinysec.estimators.detector_baseline import (
     MAX_CORRELATION,

@@ -1,6 +1,7 @@
 """Which of a table's columns are a model's features, and which is its label."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -49,7 +50,7 @@ def class_indices(labels: Array, classes: Array) -> Array:
     """Each label's place among the classes, or -1. The labels 1, 1.0 and "1" are the same."""
 
     def canonical(label: object) -> str | float:
-        text = str(label).strip().casefold()
+        text = unicodedata.normalize("NFKC", str(label)).strip().casefold()
         try:
             return float({"true": "1", "false": "0"}.get(text, text))
         except ValueError:
@@ -60,6 +61,18 @@ def class_indices(labels: Array, classes: Array) -> Array:
     distinct, inverse = np.unique(labels, return_inverse=True)
     found = [exact.get(str(label), loose.get(canonical(label), -1)) for label in distinct]
     return np.array(found)[inverse]
+
+
+def one_spelling(labels: Array) -> Array:
+    """Jam, JAM and jam become the commonest of them. Codes such as a and A stay apart."""
+    if labels.dtype.kind != "U":
+        return labels
+    distinct, inverse, counts = np.unique(labels, return_inverse=True, return_counts=True)
+    usual: dict[str, str] = {}
+    for index in np.argsort(-counts, kind="stable"):
+        word = unicodedata.normalize("NFKC", distinct[index])
+        distinct[index] = usual.setdefault(word.casefold() if word[2:] else word, distinct[index])
+    return np.asarray(distinct[inverse])
 
 
 def _holds_classes(table: Table, column: int, classes: Array) -> bool:

@@ -135,6 +135,8 @@ class Table:
             row = int(bad.argmax())
             cell = str(self._text(column)[row])
             problem = "is not a number. Correct it, or leave the cell empty"
+            if self.first_row + row == 1:
+                problem += ". If the line gives units, remove it"
             if re.fullmatch(r"[+-]?[\d.,]+", cell):
                 problem = "has an unclear decimal mark. Use one mark throughout, and no grouping"
             raise TinysecError(

@@ -98,8 +98,8 @@ def _rows_of(
     """``titles`` are those that the features had in an earlier file."""
     is_file = _is_path(source)
     if model.kind == "detector":
-        names = model.feature_names or ()
-        chunks = read_chunks(Path(source), names) if is_file else _streamed(as_table(source), names)
+        keys = model.feature_names or ()
+        chunks = read_chunks(Path(source), keys) if is_file else _streamed(as_table(source), keys)
         return Rows(np.concatenate(list(chunks)))
     if model.kind == "stream" and is_file and is_recording(Path(source)):
         return Rows(*recordings.read_whole(Path(source), model))
@@ -218,7 +218,9 @@ def read_labelled(
         twice = next(name for name in names if names.count(name) > 1)
         raise TinysecError(f"{path} has two columns named {twice!r}. Rename one.")
     left_out = (table.names[c] if table.names else str(c + 1) for c in sorted(unusable + stamps))
-    return Labelled(table.matrix(features), y, groups, names, tuple(left_out))
+    return Labelled(
+        table.matrix(features), matching.one_spelling(y), groups, names, tuple(left_out)
+    )
 
 
 def read_chunks(path: Path, names: Sequence[str]) -> Iterator[Array]:

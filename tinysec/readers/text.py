@@ -42,7 +42,10 @@ def read_lines(file: IO[str], path: Path, size: int = 0) -> str:
     """About ``size`` characters, up to the end of a line."""
     text, rest = file.read(size), file.readline(MAX_LINE)
     if "\0" in text or "\0" in rest:
-        raise _not_text(path)
+        raise TinysecError(
+            f"{path} has zero bytes, so it is damaged or not text. Save the table as CSV UTF-8; "
+            "or give a Parquet, .npy or .npz file."
+        )
     if len(rest) == MAX_LINE:
         raise TinysecError(f"{path} has a line longer than {MAX_LINE >> 20} MiB.")
     return (text + rest).replace("\ufeff", "")  # each of several joined files brings its mark
