@@ -113,7 +113,7 @@ GREEDY = {
     "deep key": b"\x80\x04}N" + b"\x85" * 200_000 + b"Ns.",
     "joblib shape": joblib_array((HUGE,)),
     "joblib empty shape": joblib_array((HUGE, 0)),
-    "compressed": gzip.compress(b"\x80\x04" + b"N0" * 2_000_000),
+    "compressed": gzip.compress(b"\x80\x04" + b"N0" * 500_000),
     "bytearray": Call(bytearray, (HUGE,)),
     "list of a range": Call(list, (range(HUGE),)),
     "set of a range": Call(set, (range(HUGE),)),

@@ -140,6 +140,11 @@ def test_random_pipelines_are_restored(family, seed, path):
     assert list(file.estimator.predict(drawn.test)) == list(drawn.model.predict(drawn.test))
 
 
+def test_a_model_that_compresses_very_well(path):
+    forest = RandomForestClassifier(600, max_depth=1, bootstrap=False).fit(X, Y)
+    assert_loads(forest, "xz", path)
+
+
 class Custom(LogisticRegression):
     pass
 

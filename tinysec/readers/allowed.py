@@ -31,10 +31,12 @@ _HELPERS = {
     "sklearn.preprocessing._encoders.OrdinalEncoder",
     "sklearn.utils.validation.check_array",
     # SelectFromModel asks these for their importances.
+    "sklearn.ensemble._forest.ExtraTreesRegressor",
     "sklearn.ensemble._forest.RandomForestRegressor",
     "sklearn.ensemble._gb.GradientBoostingClassifier",
     "sklearn.ensemble._weight_boosting.AdaBoostClassifier",
     "sklearn.tree._classes.DecisionTreeRegressor",
+    "sklearn.tree._classes.ExtraTreeRegressor",
 }
 
 # What training leaves behind: scorers, splitters, search spaces, generators, column lists.

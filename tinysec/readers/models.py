@@ -28,12 +28,13 @@ from tinysec.readers.unpickle import Unpickler
 lazy from tinysec.estimators.detector import from_json
 
 MAX_BYTES = 1 << 30  # after decompression
-_FREE_BYTES, _MAX_RATIO = 16 << 20, 1_000  # what a small file may unpack to
+_FREE_BYTES, _MAX_RATIO = 16 << 20, 10_000  # what a small file may unpack to
+_USUAL_RATIO = 16  # compression beyond this earns a file no more work
 _MLFLOW = "MLmodel"
 
 _SAVE = "Save the fitted estimator with pickle.dump, joblib.dump or skops.io.dump."
 _TRUNCATED = "is truncated: it ends in the middle of the model. Copy or save it again."
-_OVERSIZED = "describes far more data than a model file of its size can hold. Save it again."
+_OVERSIZED = "describes far more data than its size allows. Save it again, without compression."
 
 
 def _inflate(data: bytes, size: int) -> bytes:
@@ -107,7 +108,7 @@ def _read(path: Path, objects: list[Any]) -> Any:
         data = _contents(path, size)
         if re.match(rb"(\xef\xbb\xbf)?\s*\{", data):
             return _from_json(data)
-        stored = Stored(size)
+        stored = Stored(min(len(data), _USUAL_RATIO * size))
         with warnings.catch_warnings(action="ignore"):
             held = _load(data, stored, _unpacked_limit(size))
         objects += stored.objects
