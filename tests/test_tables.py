@@ -238,6 +238,20 @@ def test_a_damaged_file_is_read_or_refused(kind, save):
     assert refused > 40
 
 
+def test_cells_of_other_types(tmp_path):
+    odd = FRAME.assign(taps=[[1, 2]] * 5, blob=b"\xff")
+    odd.to_parquet(path := tmp_path / "a.parquet")
+    assert read_labelled(path, "label").left_out == ("taps", "blob")
+    odd.assign(label=["jam", None, "jam", "clear", "clear"]).to_parquet(path)
+    with pytest.raises(TinysecError, match="data row 2: 'label' is empty"):
+        read_labelled(path, "label")
+    np.savez(path := tmp_path / "a.npz", X=X.values, y=np.array(["jam", None] * 2 + ["a"]))
+    with pytest.raises(TinysecError, match="data row 2 has no label"):
+        read_labelled(path)
+    with pytest.raises(TinysecError, match="arrays in its cells"):
+        rows_for(NAMED, np.zeros(3, [("taps", "f4", 2)]))
+
+
 def test_a_second_array_in_a_file_is_not_lost(save):
     whole = io.BytesIO()
     np.save(whole, X.values)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -46,6 +47,18 @@ def _parse(cells: Any) -> tuple[Array, Array]:
     values = np.full(len(cells), np.nan)
     values[numeric] = objects[numeric].astype(float)  # to_numeric may miss the last digit
     return values, np.isnan(values) & ~isna(cells)
+
+
+def as_text(cells: Array) -> Array:
+    """Of any type, such as bytes or lists. A missing cell is empty."""
+
+    def spelled(cell: Any) -> str:
+        if isinstance(cell, bytes):
+            return cell.decode(errors="replace")
+        return "" if cell is None or (isinstance(cell, float) and np.isnan(cell)) else str(cell)
+
+    text = np.array(list(map(spelled, cells)), str) if cells.dtype.kind in "OS" else cells
+    return np.char.strip(text.astype(str))
 
 
 @dataclass
@@ -116,7 +129,7 @@ class Table:
         return self._parsed[column]
 
     def _text(self, column: int) -> Array:
-        return np.char.strip(np.asarray(self.columns[column]).astype(str))
+        return as_text(np.asarray(self.columns[column]))
 
     def is_text(self, column: int) -> bool:
         """More words than numbers. A few words, or units in the cells, are faults of a number."""
@@ -213,6 +226,8 @@ def as_table(data: Any, source: str = "the data") -> Table:
     except ValueError as error:
         raise TinysecError(f"The rows of {source} differ in length.") from error
     if array.dtype.names:
+        if any(array[name].ndim != 1 for name in array.dtype.names):
+            raise TinysecError(f"{source} has arrays in its cells. Give each value a column.")
         return _filled(Table(source, array.dtype.names, [array[n] for n in array.dtype.names]))
     if array.ndim == 0:
         raise TinysecError(f"{source} is not a table. Give an array of [rows, features].")
@@ -268,7 +283,8 @@ def _read_npz(path: Path) -> Table:
         for key in keys:
             try:
                 if key != main and (extra := _member(archive, key)).ndim:
-                    extra = np.array(extra.tolist()) if extra.dtype == object else extra
+                    if extra.dtype == object and all(isinstance(v, Real) for v in extra.flat):
+                        extra = np.array(extra.tolist())
                     table.extras[key] = extra.ravel() if extra.size == len(extra) else extra
             except ValueError:
                 if key in ("y", "group"):  # other arrays of objects are none of our business

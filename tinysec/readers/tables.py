@@ -18,6 +18,7 @@ from tinysec.readers.samples import is_recording
 from tinysec.readers.table import (
     Table,
     as_table,
+    as_text,
     from_arrow,
     is_text_file,
     listed,
@@ -156,7 +157,7 @@ def _extra(table: Table, name: str) -> Array | None:
             f"{table.source}: {name} has the shape {values.shape}, and X has "
             f"{len(table.columns[0])} rows. Save one value for each row."
         )
-    return values.astype(str) if values is not None and values.dtype.kind == "S" else values
+    return as_text(values) if values is not None and values.dtype.kind in "OS" else values
 
 
 def read_labelled(
@@ -191,6 +192,8 @@ def read_labelled(
         return values
 
     y, groups = column_values(label, "y"), column_values(group, "group")
+    if y is not None and y.dtype.kind == "U" and (y == "").any():
+        raise TinysecError(f"{path}, data row {(y == '').argmax() + 1} has no label. Remove it.")
     if y is None:
         raise TinysecError(f"Name the label column of {path} with --label.")
     kept = {table.require(name) for name in keep}
