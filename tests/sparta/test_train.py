@@ -83,7 +83,9 @@ def test_the_printed_scores_are_the_written_pipelines(wine, family, classifier):
         pipeline = pickle.load(file)
     assert type(pipeline[-1]).__name__ == classifier and result["accuracy"] > 0.9
     test = wine.iloc[split(wine["kind"].to_numpy(), None, 0).test]
-    expected = precision_recall_fscore_support(test["kind"], pipeline.predict(test.iloc[:, :-1]))
+    expected = precision_recall_fscore_support(
+        test["kind"], pipeline.predict(test.iloc[:, :-1]), average=None
+    )
     for name, values in zip(("precision", "recall", "f1", "support"), expected, strict=True):
         assert list(result[name].values()) == pytest.approx(values)
     assert succeed("export", "model.pkl", "--data", "table.csv")["agreement"] >= 0.995
