@@ -51,6 +51,29 @@ def draw(family, seed, test_rows=600):
     return Drawn(model, x[:TRAINING_ROWS], x[TRAINING_ROWS:], family == "trees" and not mixes)
 
 
+def mismatched(x, seed):
+    """The rows as a mistake, a jammer or a drifted receiver would change them."""
+    rng = np.random.default_rng(seed)
+    x, (a, b) = x.copy(), rng.choice(x.shape[1], 2, replace=False)
+    middle, spread = np.nanmedian(x, axis=0), np.nanstd(x, axis=0)
+    match rng.integers(7):
+        case 0:
+            x[:, [a, b]] = x[:, [b, a]]
+        case 1:
+            x[:, a] *= _one_of(rng, 1e-6, 1e-3, 3, 30, 1e3, 1e6)
+        case 2:
+            x = (x - middle) / np.where(spread > 0, spread, 1)
+        case 3:
+            x = np.column_stack([1.7e9 + np.arange(len(x)), x[:, :-1]])
+        case 4:
+            x *= _one_of(rng, 1e-3, 1e3)
+        case 5:
+            x += _one_of(rng, 2, 10, 1000) * spread
+        case 6:
+            x = middle + (x - middle) / 1000
+    return x.astype(np.float32).astype(np.float64)
+
+
 def _one_of(rng, *choices):
     return choices[rng.integers(len(choices))]
 

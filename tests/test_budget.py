@@ -21,7 +21,7 @@ from tinysec.budget.quality import judge, macro_f1
 from tinysec.budget.trials import Trials
 from tinysec.cli import main
 from tinysec.importers import import_model
-from tinysec.importers.model import used_features
+from tinysec.ir.real import used_features
 from tinysec.options import Options
 
 pytestmark = pytest.mark.filterwarnings("ignore")

@@ -80,3 +80,15 @@ def test_zoo_on_the_emulator(name, with_data, emulator):
 @pytest.mark.parametrize("family", pipelines.FAMILIES)
 def test_random_pipelines(family, seed):
     assert_right_on_host(pipelines.draw(family, seed), with_data=seed % 2 == 0)
+
+
+@pytest.mark.parametrize(
+    "seed", [*range(6), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(6, 60))]
+)
+@pytest.mark.parametrize("family", pipelines.FAMILIES)
+def test_random_pipelines_with_mismatched_data(family, seed):
+    case = pipelines.draw(family, seed)
+    data = pipelines.mismatched(case.calibration, seed)
+    compiled = tinysec.compile(case.model, data)
+    for rows in case.calibration, case.test[len(case.test) // 5 :], data:
+        assert np.mean(compiled.predict(rows) == case.model.predict(rows)) >= 0.995

@@ -9,11 +9,13 @@ import numpy as np
 
 from tinysec.assets import BOARDS
 from tinysec.bundle import Bundle
-from tinysec.compiler import compile_model
+from tinysec.checks.export import Check
+from tinysec.checks.library import Library
+from tinysec.compiler import compile_checked
 from tinysec.emit import name_from_stem
 from tinysec.errors import TinysecError
-from tinysec.importers import import_model, one_estimator
-from tinysec.ir import INVALID, Array, Model
+from tinysec.importers import one_estimator
+from tinysec.ir import INVALID, Array
 from tinysec.options import (
     BACKENDS,
     DEFAULT_AGREEMENT,
@@ -39,17 +41,16 @@ class Compiled:
     bundle: Bundle = field(repr=False)
     options: Options
     rows: Rows | None = field(default=None, repr=False)
-    source: Any = field(default=None, repr=False)  # an estimator, or the file that holds it
-
-    @property
-    def estimator(self) -> Any:
-        """None for an export that was loaded."""
-        return _estimator_of(self.source)
+    estimator: Any = field(default=None, repr=False)  # None for an export that was loaded
 
     @property
     def agreement(self) -> float | None:
         """With scikit-learn, on the data given to the compiler."""
         return self.bundle.manifest.agreement
+
+    def expected(self, rows: Array) -> Array:
+        """The model's own class indices: from its library, if that is at hand."""
+        return Library(self.bundle.model, self.estimator).classes(rows)
 
     def predict_index(self, data: Any) -> Array:
         """What ``NAME_predict`` returns for each row, bit for bit: a class index, or -1."""
@@ -88,6 +89,7 @@ class Compiled:
             emulator=emulator,
             placement=placement,
             compare=compare,
+            expected=None if rows is None else self.expected(rows.x),
         )
         return BenchReport(**vars(result))
 
@@ -109,12 +111,14 @@ def compile(
     itcm: str | int | None = None,
     axi: str | int | None = None,
     recipe: str | None = None,
+    enforce: bool = True,
 ) -> Compiled:
     """Compile a fitted estimator, or a model file. The options are those of ``tinysec export``.
 
     A list of estimators or of files is the steps of one pipeline.
     ``data`` is an array, a DataFrame or a file. ``label`` names its label column. A number means
-    microseconds for ``max_latency``, and bytes for a size.
+    microseconds for ``max_latency``, and bytes for a size. With ``enforce=False``, a missed gate is
+    only noted, as it is by ``tinysec bench``.
     """
     source = _source(model)
     options = Options(
@@ -131,18 +135,13 @@ def compile(
         itcm=_size(itcm),
         axi=_size(axi),
         recipe=recipe,
+        enforce=enforce,
     )
-    if isinstance(source, ModelFile):
-        imported = source.model()
-    else:
-        imported = source if isinstance(source, Model) else import_model(source)
-    rows = None if data is None else rows_for(imported, data, label)
-    if any(options.budgets):
-        estimator = None if model is imported else _estimator_of(source)
-        bundle = fit_budget(imported, rows, options, estimator)
-    else:
-        bundle = compile_model(imported, None if rows is None else rows.x, options)
-    return Compiled(bundle, options, rows, source)
+    library = _library(source)
+    rows = None if data is None else rows_for(library.model, data, label)
+    check = Check(library, options, *((rows.x, rows.truth, rows.names) if rows else ()))
+    bundle = fit_budget(check, rows) if any(options.budgets) else compile_checked(check)
+    return Compiled(bundle, options, rows, check.library.estimator)
 
 
 def load(
@@ -193,8 +192,10 @@ def _source(model: Any) -> Any:
     return one_estimator(model)
 
 
-def _estimator_of(source: Any) -> Any:
-    return source.estimator if isinstance(source, ModelFile) else source
+def _library(source: Any) -> Library:
+    if isinstance(source, ModelFile):
+        return Library(source.model(), source.estimator, source.saved_with)
+    return Library.of(source)
 
 
 def _board_of(bundle: Bundle, folder: PathLike) -> str:

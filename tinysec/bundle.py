@@ -3,22 +3,19 @@
 import json
 import zipfile
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from tinysec.errors import TinysecError
 from tinysec.files import OutputFolder
 from tinysec.ir import Answers, Array, Kind, Model, store
+from tinysec.ir.graph import linked
 from tinysec.ir.program import Program
-from tinysec.ir.stream import Running
 
 MANIFEST = "manifest.json"
 MANIFEST_VERSION = 1
 MODEL_DATA = "model.npz"
-_BATCH_ROWS = {"classifier": 1024, "stream": 256}
 
 
 @dataclass(frozen=True)
@@ -55,7 +52,7 @@ class Manifest:
     caps: Mapping[str, int | None]  # "dtcm", "itcm" and "axi", as given at export
     placement: Mapping[str, str]  # the memories of the "workspace" and of the caller's "row"
     versions: Mapping[str, str]
-    agreement: float | None = None  # with the float model, on the rows given at export
+    agreement: float | None = None  # with the model's library, on the rows given at export
     # What one kind of export or one search adds, as JSON values.
     details: Mapping[str, Any] = field(default_factory=dict)
 
@@ -66,23 +63,36 @@ class Bundle:
     model: Model
     program: Program
     sources: Mapping[str, str]  # the header, the C files and CMakeLists.txt
+    shrunk: Model | None = None  # what a budget made of the model, and the program computes
+
+    @property
+    def change(self) -> str | None:
+        """How a budget changed the model, which is to be said before anything else."""
+        if not (search := self.manifest.details.get("search")):
+            return None
+        before, after = search["original"], search["points"][search["chosen"]]
+        said = f"A budget changed the model: {self.model.description} is now {after['means']}."
+        if after.get("accuracy") is not None:
+            return (
+                f"{said} Accuracy {before['accuracy']:.2%} before, {after['accuracy']:.2%} after."
+            )
+        return f"{said} It keeps {after['agreement']:.2%} of the original's answers."
 
     def run(self, rows: Array) -> Answers:
         """What the C answers, bit for bit."""
-        return self._in_batches(self.program, rows)
+        return self.program.evaluate(rows)
+
+    evaluate = run
+
+    def probabilities(self, rows: Array) -> Array:
+        """What NAME_predict_proba gives, but for its float rounding. NaN for no answer."""
+        link = (self.shrunk or self.model).link
+        assert link
+        return linked(link, self.program.real_scores(rows))
 
     def expected(self, rows: Array) -> Answers:
-        """What the float model answers."""
-        return self._in_batches(self.model, rows)
-
-    def _in_batches(self, form: Model | Program, rows: Array) -> Answers:
-        """Bounds the memory that layers take. A detector has none, and its rows are one stream."""
-        size = _BATCH_ROWS.get(self.model.kind, len(rows))
-        if len(rows) <= size:
-            return form.evaluate(rows)
-        running = Running(form.graph.ops)
-        parts = [running(form.rounded(rows[at : at + size])) for at in range(0, len(rows), size)]
-        return Answers(*map(np.concatenate, zip(*parts, strict=True)))
+        """What the imported model answers."""
+        return self.model.evaluate(rows)
 
     def slow_rows(self) -> Array:
         """Rows that enter the rare paths of the code, for the worst-case analysis."""
@@ -94,10 +104,11 @@ class Bundle:
         return rows
 
     def files(self) -> dict[str, str | bytes]:
+        model, shrunk = (each and replace(each, fitted=None) for each in (self.model, self.shrunk))
         manifest = {"version": MANIFEST_VERSION, "sources": list(self.sources)}
         return {
             **self.sources,
-            MODEL_DATA: store.dump((self.model, self.program)),
+            MODEL_DATA: store.dump((model, self.program, shrunk)),
             MANIFEST: json.dumps(manifest | asdict(self.manifest), indent=1) + "\n",
         }
 
@@ -121,8 +132,8 @@ class Bundle:
                 )
             names = [Path(name).name for name in stored.pop("sources")]
             sources = {name: (folder / name).read_text(encoding="utf-8") for name in names}
-            model, program = store.load((folder / MODEL_DATA).read_bytes())
-            return cls(_manifest(stored), model, program, sources)
+            model, program, *shrunk = store.load((folder / MODEL_DATA).read_bytes())
+            return cls(_manifest(stored), model, program, sources, *shrunk)
         except (
             OSError,
             EOFError,

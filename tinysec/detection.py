@@ -10,8 +10,8 @@ from tinysec import progress
 from tinysec.bundle import Bundle
 from tinysec.errors import TinysecError
 from tinysec.ir import INVALID, Array
+from tinysec.ir.graph import Running
 from tinysec.ir.spectral import COLUMNS, FLOOR_DB, PATCH_SAMPLES, ROWS, as_patches
-from tinysec.ir.stream import Running
 from tinysec.readers.recordings import Recording
 
 _OVERVIEW_COLUMNS = 1024  # each gets a pixel of the plot

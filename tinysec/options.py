@@ -36,6 +36,7 @@ class Options:
     itcm: int | None = None
     axi: int | None = None
     recipe: str | None = None  # forces one number format, by its name in passes.recipes
+    enforce: bool = True  # whether missing the gate is a refusal, or only reported
 
     def __post_init__(self) -> None:
         if self.backend not in BACKENDS:

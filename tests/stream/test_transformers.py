@@ -10,9 +10,9 @@ from sklearn.preprocessing import StandardScaler
 import tinysec
 from tests.stream.signals import extreme_rows, fitted, rows_of, scipy_patches, tone, training_rows
 from tinysec import Context, SpectralSummary, Spectrogram, TinysecError
+from tinysec.ir.graph import Running
 from tinysec.ir.spectral import as_patches, example_rows
 from tinysec.ir.spectral_fixed import FixedStft, FixedSummaries
-from tinysec.ir.stream import Running
 
 
 def test_the_spectrogram_is_scipys():

@@ -40,7 +40,12 @@ _RESULTS_DEPEND_ON = (
 def compare_peers(
     bundle: Bundle, rows: Array, timed: Array, options: Options, mode: str
 ) -> list[PeerResult]:
-    model, board = bundle.model, load_board(options.board)
+    if bundle.change and not bundle.shrunk:
+        raise TinysecError(
+            "A budget shrank this model, and the export does not hold the smaller one to give to "
+            "the peers. Export it again, or use --no-compare."
+        )
+    model, board = replace(bundle.shrunk or bundle.model, fitted=None), load_board(options.board)
     checked = rows[rows_within(model, len(rows), *_CHECKED)]
     if model.kind == "classifier" and not has_trees(model):
         timed = timed[:_STEADY_ROWS]

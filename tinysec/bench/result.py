@@ -90,6 +90,7 @@ class BenchResult:
     rows: int
     timed_rows: int
     synthetic: bool  # whether the rows were made up, for want of data
+    shrunk: str | None = None  # how a budget changed the model
     agreement: float
     bit_exact: bool
     speed: Speed

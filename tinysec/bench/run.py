@@ -21,6 +21,7 @@ from tinysec.image.model import pack_rows
 from tinysec.ir import INVALID, Answers, Array
 from tinysec.ir.spectral import PATCH_SAMPLES, SAMPLE_RATE
 from tinysec.options import Options
+from tinysec.passes.gate import agreement
 from tinysec.timing import stack
 from tinysec.timing.profile import Cost, Profile
 lazy from tinysec.bench.compare import compare_peers
@@ -42,13 +43,15 @@ def run_bench(
     placement: str = "board",
     compare: bool = False,
     timed_rows: int | None = None,
+    expected: Array | None = None,
 ) -> BenchResult:
     """Check every row against the reference, then time some.
 
     ``options`` give the board, the caps and the CMSIS-NN tree; by default, those of the export.
     Without ``rows``, synthetic ones stand in. ``timed_rows`` lowers how many are traced.
+    ``expected`` has the library's class for each row; by default, the imported model's.
     """
-    manifest, model = bundle.manifest, bundle.model
+    manifest, model = bundle.manifest, bundle.shrunk or bundle.model
     options = options or _exported_options(manifest)
     _check_request(emulator, placement)
     synthetic, rows = rows is None, _rows_or_samples(bundle, rows)
@@ -59,7 +62,8 @@ def run_bench(
     with progress.working(f"Compiling {manifest.name} for the Cortex-M7"):
         on_qemu = link_export(bundle, options, placement)
     layout = on_qemu.layout
-    agreement, stack_bytes = _check(on_qemu, bundle, rows, (False, True))
+    answers, stack_bytes = _check(on_qemu, bundle, rows, (False, True))
+    expected = bundle.expected(rows).index if expected is None else expected
     with _running(on_qemu, emulator) as program:
         if program is not on_qemu:  # its serial port is slow, so each row travels once
             _check(program, bundle, rows, (False,))
@@ -80,7 +84,8 @@ def run_bench(
         rows=len(rows),
         timed_rows=len(timed),
         synthetic=synthetic,
-        agreement=agreement,
+        shrunk=bundle.change,
+        agreement=agreement(expected, answers),
         bit_exact=True,  # or _check has raised
         speed=speed,
         cycles_worst_case=worst.cycles,
@@ -165,13 +170,13 @@ def _with_halves(result: BenchResult) -> BenchResult:
 
 def _check(
     program: Program, bundle: Bundle, rows: Array, entry_points: tuple[bool, ...]
-) -> tuple[float, int]:
-    """Raise unless the C gives the reference's bits. Returns the agreement and the stack used.
+) -> tuple[Array, int]:
+    """Raise unless the C gives the reference's bits. Returns its classes and the stack used.
 
     ``entry_points`` has False for the float one, and True for the integer one.
     """
     size = max(JOB_BYTES // pack_rows(bundle.manifest, rows[:1]).nbytes, 1)
-    agreed = stack_bytes = 0
+    answers, stack_bytes = [], 0
     with progress.working(f"Checking {len(rows):,} rows", len(rows) * len(entry_points)) as advance:
         for start in range(0, len(rows), size):
             batch = rows[start : start + size]
@@ -187,8 +192,8 @@ def _check(
                 if not fixed_input:
                     stack_bytes = max(stack_bytes, replies.stack_bytes or 0)
                 advance(len(batch))
-            agreed += int(np.sum(reference.index == bundle.expected(batch).index))
-    return agreed / len(rows), stack_bytes
+            answers.append(reference.index)
+    return np.concatenate(answers), stack_bytes
 
 
 def _require_equal(actual: Answers, reference: Answers, first_row: int) -> None:

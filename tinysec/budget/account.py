@@ -1,5 +1,6 @@
 """What a search tells its user, and what it records in the export."""
 
+import textwrap
 from dataclasses import replace
 from typing import Any
 
@@ -12,10 +13,12 @@ from tinysec.budget.trials import Trial, Trials
 from tinysec.bundle import Bundle
 from tinysec.errors import TinysecError
 from tinysec.ir import Array
+from tinysec.kernels.code import c_comment
 from tinysec.options import Options
 
 _FAR_ROWS = 500
 _MOST_LISTED = 8
+_COMMENT_WIDTH = 94
 
 
 def _cost(cost: Cost) -> str:
@@ -36,7 +39,7 @@ def _means(trial: Trial) -> str:
 
 
 def _noted(bundle: Bundle, *notes: str) -> Bundle:
-    return replace(bundle, program=replace(bundle.program, notes=(*bundle.program.notes, *notes)))
+    return replace(bundle, program=replace(bundle.program, notes=(*notes, *bundle.program.notes)))
 
 
 def left_alone(bundle: Bundle, cost: Cost) -> Bundle:
@@ -86,13 +89,11 @@ def _frontier(tried: list[Trial], options: Options) -> list[Trial]:
     return frontier
 
 
-def shrunk(
-    trials: Trials, tried: list[Trial], chosen: Trial, cost: Cost | None, rows: Array
-) -> Bundle:
+def shrunk(trials: Trials, tried: list[Trial], chosen: Trial, cost: Cost | None) -> Bundle:
     """The chosen export, measured from now on against the original."""
     options, quality = trials.options, chosen.quality
     before = trials.quality(trials.reference)
-    bundle = replace(chosen.bundle, model=trials.whole.teacher)
+    bundle = replace(chosen.bundle, model=trials.whole.teacher, shrunk=chosen.bundle.model)
     search = {
         "max_latency_us": options.max_latency_us,
         "max_flash": options.max_flash,
@@ -103,11 +104,12 @@ def shrunk(
         "chosen": next(number for number, trial in enumerate(tried) if trial is chosen),
         "classes": [loss._asdict() for loss in quality.classes],
     }
-    manifest = replace(
-        bundle.manifest,
-        agreement=_agreement(bundle, rows),
-        details={**bundle.manifest.details, "search": search},
-    )
+    details = {**bundle.manifest.details, "search": search}
+    bundle = replace(bundle, manifest=replace(bundle.manifest, details=details))
+    assert bundle.change
+    header = f"{options.name}.h"
+    comment = "\n * ".join(textwrap.wrap(c_comment(bundle.change), _COMMENT_WIDTH))
+    sources = {**bundle.sources, header: f"/* {comment} */\n{bundle.sources[header]}"}
     if trials.truth is None:
         overall = f"Agreement {quality.score:.2%}. Rows kept, by the original's class:"
     else:
@@ -115,9 +117,9 @@ def shrunk(
     width = max(len(loss.label) for loss in quality.classes)
     far = trials.whole.x[:: -(-len(trials.whole.x) // _FAR_ROWS)].astype(float) * FAR
     return _noted(
-        replace(bundle, manifest=manifest),
-        over_budget(cost, options),
-        f"Shrunk to {_means(chosen)}: it takes {_cost(chosen.cost)}.",
+        replace(bundle, sources=sources),
+        bundle.change,
+        f"{over_budget(cost, options)} Shrunk, it takes {_cost(chosen.cost)}.",
         _judged_on(trials),
         overall,
         *(
@@ -141,6 +143,7 @@ def _point(means: str, cost: Cost | None, quality: Quality, options: Options) ->
         "flash_bytes": cost and cost.flash_bytes,
         "score": quality.score,
         "agreement": quality.agreement,
+        "accuracy": quality.accuracy,
         "fits": cost is not None and cost.load(options) <= 1,
         "passes": quality.fault is None,
     }

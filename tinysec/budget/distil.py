@@ -59,7 +59,7 @@ def distil(lesson: Lesson, size: float, features_a_unit: int) -> Model:
     shape = "-".join(map(str, (features, *hidden, classes)))
     model = lesson.model(
         [*front, Select(kept), scaler, *network.ops(), Argmax()],
-        f"a new {shape} network on {features:,} of {z.shape[1]:,} features",
+        description=f"a new {shape} network on {features:,} of {z.shape[1]:,} features",
     )
     return replace(model, link=lesson.teacher.link and Link("softmax"))
 

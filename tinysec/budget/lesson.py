@@ -7,7 +7,7 @@ import numpy as np
 lazy from sklearn.utils.extmath import randomized_svd
 
 from tinysec.ir import Array, Graph, Model, Op
-from tinysec.ir.real import PER_FEATURE
+from tinysec.ir.real import PER_FEATURE, Affine, Radial, used_features
 
 FAR = 1000  # 30 dB
 _SHARED_DIRECTIONS = 48
@@ -34,8 +34,18 @@ class Lesson:
         origin = np.nan_to_num(np.nanmedian(rows, axis=0)) * (np.arange(count) % 2)[:, None]
         return replace(self, x=origin + FAR * (rows - origin)).split()[2]
 
-    def model(self, ops: list[Op], description: str) -> Model:
-        return replace(self.teacher, graph=Graph(tuple(ops)), description=description)
+    def model(self, ops: list[Op], changes: str = "", description: str = "") -> Model:
+        """Described by its shape and ``changes``, unless it is given a ``description``."""
+        model = replace(self.teacher, graph=Graph(tuple(ops)))
+        layers = [
+            op.weights if isinstance(op, Affine) else op.centres
+            for op in ops
+            if isinstance(op, Affine | Radial)
+        ]
+        if layers and not description:
+            shape = "-".join(map(str, [len(used_features(model)), *map(len, layers)]))
+            description = f"layers of {shape} with {changes}"
+        return replace(model, description=description or changes)
 
 
 @dataclass(frozen=True)

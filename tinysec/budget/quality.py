@@ -25,6 +25,7 @@ class ClassLoss(NamedTuple):
 class Quality:
     score: float  # macro F1; without labels, the agreement
     agreement: float
+    accuracy: float | None  # where there are labels
     classes: tuple[ClassLoss, ...]
     fault: str | None
     comfortable: bool  # it passes with half the allowance, and seldom departs from the original
@@ -58,7 +59,8 @@ def judge(
         return _loss(macro_f1(truth, reference) - score, classes, share * options.max_f1_loss)
 
     faithful = shortfall(reference, answers, labels, options.min_agreement) is None
-    return Quality(score, agreement, classes, fault(1), faithful and fault(0.5) is None)
+    accuracy = None if truth is None else float(np.mean(answers == truth))
+    return Quality(score, agreement, accuracy, classes, fault(1), faithful and fault(0.5) is None)
 
 
 def _loss(f1_lost: float, classes: Sequence[ClassLoss], points: float) -> str | None:

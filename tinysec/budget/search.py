@@ -17,17 +17,19 @@ from tinysec.budget.pruning import pruning_means
 from tinysec.budget.trees import tree_means
 from tinysec.budget.trials import Trial, Trials
 from tinysec.bundle import Bundle
-from tinysec.compiler import compile_model
+from tinysec.checks.export import Check
+from tinysec.compiler import translate
 from tinysec.emit import check_name
 from tinysec.errors import TinysecError
 from tinysec.ir import INVALID, Model
 from tinysec.ir.forest import Forest
+from tinysec.ir.graph import as_float32
 from tinysec.options import Options
 from tinysec.progress import working
 from tinysec.readers.tables import Rows
 from tinysec.targets import load_board
 
-FEWEST_ROWS = 100
+FEWEST_ROWS, FEWEST_OF_A_CLASS = 100, 20
 MOST_ROWS, _MOST_CELLS = 20_000, 1 << 26  # beyond these, the search takes a sample
 _RETRIES = 2
 _DRASTIC = 0.1  # with less than this share of its cost, little of the original can stay
@@ -35,11 +37,13 @@ _DRASTIC = 0.1  # with less than this share of its cost, little of the original 
 _FORMATS = {"tinysec": ("int8", "int16"), "cmsis-nn": ("s16", "s16x2")}
 
 
-def fit_budget(model: Model, rows: Rows | None, options: Options, estimator: Any = None) -> Bundle:
-    """The plain export if it fits, or a smaller one. Either keeps ``model`` as its reference."""
+def fit_budget(check: Check, rows: Rows | None) -> Bundle:
+    """The plain export if it fits, or a smaller one. Either keeps the model as its reference."""
+    model, options = check.model, check.options
     _check_request(options)
+    check.examine_data()
     try:
-        plain = compile_model(model, None if rows is None else rows.x, options)
+        plain = translate(model, check.rows, options)
     except TinysecError:
         if rows is None or model.kind != "classifier":
             raise
@@ -47,14 +51,22 @@ def fit_budget(model: Model, rows: Rows | None, options: Options, estimator: Any
     with working("Measuring the model as it is"):
         cost = None if plain is None else jobs.quietly(partial(measure, plain, options))
     if plain and cost and cost.load(options) <= 1:
-        return account.left_alone(*_quickest(model, rows, options, plain, cost))
+        plain, cost = _quickest(check, plain, cost)
+        return account.left_alone(check.verified(plain), cost)
     if model.kind != "classifier" or rows is None:
         remedy = "Give typical rows with --data, best with their labels, to shrink it."
         if model.kind != "classifier":
             remedy = "Only a classifier of features can be shrunk. Raise the budget."
         raise TinysecError(f"{account.over_budget(cost, options)} {remedy}")
 
-    trials = Trials(*_usable(model, rows), estimator, options)
+    check.fail(
+        check.unlike
+        and f"{check.unlike} A smaller model would be fitted and judged on the wrong rows. Give "
+        "rows like those of training, with every class and the same order and units."
+    )
+    if plain:
+        check.verify_import(plain)
+    trials = Trials(*_usable(model, rows), check.library.estimator, replace(options, enforce=True))
     guess = 1 / cost.load(options) if cost else _DRASTIC
     tried = _explore(trials, list(_stages(trials, plain, guess)), guess)
     for trial in sorted(tried, key=_merit, reverse=True):
@@ -62,16 +74,19 @@ def fit_budget(model: Model, rows: Rows | None, options: Options, estimator: Any
             with working("Confirming the fit on the bench"):
                 trial.cost = jobs.quietly(partial(confirm, trial.bundle, rows.x, options))
             if trial.cost.load(options) <= 1:
-                return account.shrunk(trials, tried, trial, cost, rows.x)
+                if not plain:
+                    check.verify_import(trial.bundle)
+                shrunk = account.shrunk(trials, tried, trial, cost)
+                return check.noted(shrunk, shrunk.run(rows.x).index)
     raise account.refusal(trials, tried, cost)
 
 
-def _quickest(
-    model: Model, rows: Rows | None, options: Options, lean: Bundle, cost: Cost
-) -> tuple[Bundle, Cost]:
+def _quickest(check: Check, lean: Bundle, cost: Cost) -> tuple[Bundle, Cost]:
     """A budget leaves out the quick paths. They come back if they fit too."""
-    unlimited = replace(options, max_latency_us=None, max_flash=None)
-    quick = compile_model(model, None if rows is None else rows.x, unlimited)
+    options = check.options
+    quick = translate(
+        check.model, check.rows, replace(options, max_latency_us=None, max_flash=None)
+    )
     if quick.sources != lean.sources:
         with working("Measuring the model with its quick paths"):
             quick_cost = jobs.quietly(partial(measure, quick, options))
@@ -88,29 +103,33 @@ def _check_request(options: Options) -> None:
 
 def _usable(model: Model, rows: Rows) -> tuple[Lesson, Any]:
     """The rows that have an answer and a known label, and their groups."""
-    most = min(MOST_ROWS, _MOST_CELLS // model.n_features)
-    kept = np.sort(np.random.default_rng(0).permutation(len(rows.x))[:most])
-    kept = kept[model.evaluate(rows.x[kept]).index != INVALID]
-    truth = None
-    if rows.truth is not None:
-        kept = kept[rows.truth[kept] >= 0]
-        truth = rows.truth[kept]
+    answers = model.evaluate(as_float32(rows.x)).index
+    classes = answers if rows.truth is None else rows.truth
+    shuffled = np.random.default_rng(0).permutation(len(rows.x))
+    shuffled = shuffled[((answers != INVALID) & (classes >= 0))[shuffled]]
+    # A sample keeps enough rows of the rare classes.
+    by_class = [shuffled[classes[shuffled] == k] for k in range(len(model.classes))]
+    sample = shuffled[: min(MOST_ROWS, _MOST_CELLS // model.n_features)]
+    kept = np.unique(np.concatenate([sample, *(each[:FEWEST_OF_A_CLASS] for each in by_class)]))
+    truth = None if rows.truth is None else rows.truth[kept]
     if len(kept) < FEWEST_ROWS:
         raise TinysecError(
             f"The data has {len(kept)} usable rows, too few to judge a smaller model on. "
             f"Give at least {FEWEST_ROWS}."
         )
-    if truth is not None and (absent := set(range(len(model.classes))) - set(truth.tolist())):
+    if len(by_class[rarest := int(np.argmin(list(map(len, by_class))))]) < FEWEST_OF_A_CLASS:
+        counted = "the model puts in" if truth is None else "are labelled as"
         raise TinysecError(
-            f"The data has no rows of class {model.labels[min(absent)]!r}, so a smaller model "
-            "could lose it unnoticed. Give rows of every class."
+            f"The data has {len(by_class[rarest])} rows that {counted} class "
+            f"{model.labels[rarest]!r}, so a smaller model could lose that class unnoticed. "
+            f"Give at least {FEWEST_OF_A_CLASS} rows of every class, best with their labels."
         )
     lesson = Lesson(model, rows.x[kept].astype(np.float32), truth)
     return lesson, None if rows.groups is None else rows.groups[kept]
 
 
 def _unchanged(lesson: Lesson, _size: float) -> Model:
-    return replace(lesson.teacher, description="every weight")
+    return lesson.model(list(lesson.teacher.graph.ops), "every weight")
 
 
 def _stages(trials: Trials, plain: Bundle | None, guess: float) -> Iterator[list[Means]]:

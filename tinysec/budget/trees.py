@@ -44,7 +44,7 @@ def shrink(lesson: Lesson, size: float, thinning: float, by_depth: bool) -> Mode
     kept = cut.pruned(trees=np.concatenate(chosen))
     return lesson.model(
         [*front, kept, decision],
-        f"{len(kept.roots):,} of {len(forest.roots):,} trees, depth {kept.depth}, "
+        description=f"{len(kept.roots):,} of {len(forest.roots):,} trees, depth {kept.depth}, "
         f"{len(kept.leaf):,} of {len(forest.leaf):,} nodes",
     )
 

@@ -15,7 +15,7 @@ from tinysec.budget.cost import Cost, measure
 from tinysec.budget.lesson import Lesson, Means
 from tinysec.budget.quality import Quality, judge, macro_f1
 from tinysec.bundle import Bundle
-from tinysec.compiler import compile_model
+from tinysec.compiler import translate
 from tinysec.errors import TinysecError
 from tinysec.ir import INVALID, Array, Model
 from tinysec.options import Options
@@ -143,7 +143,7 @@ def _split(classes: Array, groups: Array | None) -> list[tuple[Array, Array]]:
 
 def _compile(model: Model, rows: Array, means: Means, options: Options) -> Bundle:
     # Rounding is one more loss, judged with the others, so the usual gate stands aside.
-    return compile_model(model, rows, replace(options, recipe=means.recipe, min_agreement=0.5))
+    return translate(model, rows, replace(options, recipe=means.recipe, min_agreement=0.5))
 
 
 def _check(

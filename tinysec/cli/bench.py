@@ -57,9 +57,7 @@ def command(
     if report:
         refuse_inputs(report, inputs)
     with working(f"Reading {model[-1]}"):
-        compiled = open_model(model, **options)
-    for line in compiled.bundle.program.notes:
-        note(line)
+        compiled = open_model(model, enforce=False, **options)
     compare = report is not None if compare is None else compare
     result = compiled.bench(emulator=emulator, placement=placement, compare=compare)
     if report:
@@ -78,4 +76,4 @@ def _evidence_page(compiled: Compiled, result: BenchResult) -> str:
     rows, truth = (given.x, given.truth) if given else (bundle.sample_rows(result.rows), None)
     gathered = gather(bundle, rows, compiled.options, result.placement)
     typed = shlex.join(["tinysec", *sys.argv[1:]])
-    return evidence.render(bundle, result, gathered, rows, truth, typed)
+    return evidence.render(bundle, result, gathered, rows, compiled.expected(rows), truth, typed)

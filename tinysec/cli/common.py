@@ -9,6 +9,7 @@ import click
 
 from tinysec.errors import TinysecError
 from tinysec.options import BACKENDS, DEFAULT_AGREEMENT, DEFAULT_BOARD, parse_duration, parse_size
+from tinysec.progress import note
 lazy from tinysec import api
 lazy from tinysec.api import Compiled
 lazy from tinysec.bundle import MANIFEST, Bundle
@@ -108,9 +109,14 @@ def name_of(model: tuple[Path, ...], given: str | None, *, recompile: bool = Fal
     return given or name_from_stem(stem_of(model[-1]))
 
 
-def open_model(model: tuple[Path, ...], *, recompile: bool = False, **options: Any) -> Compiled:
+def open_model(
+    model: tuple[Path, ...], *, recompile: bool = False, enforce: bool = True, **options: Any
+) -> Compiled:
     """Compile model files, or load the export in a folder."""
     given = {name: value for name, value in options.items() if value not in (None, ())}
     if _is_export(model) and not recompile:
         return api.load(model[0], **given)
-    return api.compile(model, **given)
+    compiled = api.compile(model, enforce=enforce, **given)
+    for line in compiled.bundle.program.notes:
+        note(line)
+    return compiled

@@ -68,7 +68,7 @@ def command(
     output = output or Path(f"{recording.stem}-verdicts")
     destination = OutputFolder(output, "detect", [*source.files, side], force)
     destination.check([_TABLE, _PLOT])
-    bundle = open_model((export,)).bundle
+    bundle = open_model((export,), enforce=False).bundle
     require_stream(bundle)
     if source.sample_rate is None:
         note(f"Times assume {SAMPLE_RATE} samples a second. --sample-rate gives another rate.")

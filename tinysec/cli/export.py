@@ -46,15 +46,15 @@ def command(
     paths = destination.write(bundle.files())
     if show_ir:
         note(f"Float model:\n{bundle.model.graph}\n\nInteger program:\n{program.graph}\n")
-    for line in program.notes:
-        note(line)
-    if compiled.rows is None:
-        agreement = "Agreement was not measured. Give typical rows with --data."
-    else:
+    confirmed_by = manifest.details["confirmed_by"]
+    if compiled.rows is not None:
         agreement = (
-            f"Agrees with the float model on {manifest.agreement:.2%} "
+            f"Agrees with {confirmed_by or 'the imported model'} on {manifest.agreement:.2%} "
             f"of {len(compiled.rows.x):,} rows."
         )
+    else:
+        checked = f"Checked against {confirmed_by} on synthetic rows. " if confirmed_by else ""
+        agreement = f"{checked}Agreement was not measured: give typical rows with --data."
     constant_bytes = sum(constant.bytes for constant in manifest.constants if constant.heat)
     if as_json:
         note(agreement)
@@ -63,6 +63,8 @@ def command(
                 "name": manifest.name,
                 "files": [path.name for path in paths],
                 "agreement": manifest.agreement,
+                "confirmed_by": confirmed_by,
+                "shrunk": bundle.change,
                 "folder": str(folder),
                 "backend": manifest.backend,
                 "format": program.format,
@@ -72,7 +74,9 @@ def command(
             }
         )
         return
-    click.echo(f"{manifest.name}: {bundle.model.description}, {program.format}")
+    click.echo(
+        f"{manifest.name}: {bundle.change or f'{bundle.model.description}, {program.format}'}"
+    )
     click.echo(f"{constant_bytes:,} bytes of constants, {manifest.workspace_bytes:,} of workspace")
     click.echo(agreement)
     click.echo(f"Wrote {', '.join(path.name for path in paths)} to {folder}")

@@ -39,12 +39,12 @@ def command(
         raise click.UsageError("Give either --port URL or --emulator renode.")
     if not options["data"]:
         raise click.UsageError("Give the rows to send with --data FILE.")
-    compiled = open_model(model, **options)
+    compiled = open_model(model, enforce=False, **options)
     assert compiled.rows
     bundle, board = compiled.bundle, load_board(compiled.options.board)
     rows, truth = compiled.rows.x[:most], compiled.rows.truth
     with reached(port, bundle, compiled.options) as link:
-        result = validate(link, bundle, rows, board)
+        result = validate(link, bundle, rows, compiled.expected(rows), board)
     modelled = None
     if not len(result.wrong):
         try:

@@ -17,6 +17,7 @@ from tinysec.image.layout import lay_out
 from tinysec.image.model import compile_bundle, heat_of, pack_rows
 from tinysec.ir import INVALID, Array
 from tinysec.options import Options
+from tinysec.passes.gate import agreement
 from tinysec.targets import Board
 
 _MODELLED_WORK, _MODELLED_ROWS = 4_000_000, 1000
@@ -26,17 +27,17 @@ _MODELLED_WORK, _MODELLED_ROWS = 4_000_000, 1000
 class Validation:
     identity: Identity
     answers: Array  # the firmware's class for each row
-    expected: Array  # the float model's
+    expected: Array  # the model's own
     wrong: Array  # the rows whose class or scores are not the reference's
     measured: Spread | None  # only from silicon
     resends: int
 
     @property
     def agreement(self) -> float:
-        return float(np.mean(self.answers == self.expected))
+        return agreement(self.expected, self.answers)
 
 
-def validate(link: Link, bundle: Bundle, rows: Array, board: Board) -> Validation:
+def validate(link: Link, bundle: Bundle, rows: Array, expected: Array, board: Board) -> Validation:
     manifest, identity = bundle.manifest, link.identity
     if (identity.model_id, identity.n_scores) != (manifest.model_id, manifest.n_scores):
         raise TinysecError(
@@ -52,7 +53,7 @@ def validate(link: Link, bundle: Bundle, rows: Array, board: Board) -> Validatio
     return Validation(
         identity,
         replies.index,
-        bundle.expected(rows).index,
+        expected,
         np.flatnonzero((replies.index != reference.index) | scores_differ),
         Spread.of(replies.cycles.tolist()) if is_silicon(identity, board) else None,
         link.resends,

@@ -8,7 +8,7 @@ import numpy as np
 from tinysec.errors import TinysecError
 from tinysec.importers.step import DAMAGE, MAX_FEATURES, Step, convert, damage
 from tinysec.ir import Array, Graph, Model, Record
-from tinysec.ir.real import PER_FEATURE, Affine, Impute, Radial, Rescale, Select
+from tinysec.ir.real import Affine, Impute, Radial, Rescale
 
 
 def import_model(estimator: Any) -> Model:
@@ -38,20 +38,10 @@ def _import(estimator: Any) -> Model:
         None if names is None else tuple(map(str, names)),
         part.link,
         part.kind,
+        part.fitted,
     )
     _check(model)
     return model
-
-
-def used_features(model: Model) -> Array:
-    """The features that survive the model's column selections."""
-    sources = np.arange(model.n_features)
-    for op in model.graph.ops:
-        if not isinstance(op, PER_FEATURE):
-            break
-        if isinstance(op, Select):
-            sources = sources[op.columns]
-    return np.unique(sources)
 
 
 def _leaves(estimator: Any) -> Iterator[Any]:

@@ -36,7 +36,13 @@ def import_one_vs_rest(model: Any, step: Step) -> Part:
     if not hasattr(model.estimators_[0], "decision_function"):  # probabilities are compared
         ops += (clip(len(parts), *_SATURATED),)
     decision = Argmax(last_wins=last_wins(model))
-    return Part((*ops, decision), len(parts), _link(parts), detail=parts[0].description)
+    return Part(
+        (*ops, decision),
+        len(parts),
+        _link(parts),
+        detail=parts[0].description,
+        fitted=parts[0].fitted,
+    )
 
 
 def _around(part: Part) -> dict[str, Any]:

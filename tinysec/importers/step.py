@@ -11,9 +11,11 @@ lazy from sklearn.exceptions import NotFittedError
 lazy from sklearn.utils.validation import check_is_fitted
 
 from tinysec.errors import TinysecError
+from tinysec.importers.fitted import fitted_on
 from tinysec.importers.parameters import AUDITED, unheard_of
 from tinysec.importers.registry import IMPORTERS, SUPPORTED
 from tinysec.ir import Array, Kind, Model, Op
+from tinysec.ir.fitted import Fitted
 
 MAX_NESTING = 32
 MAX_FEATURES = 65_535
@@ -42,6 +44,7 @@ class Part:
     detail: str = ""  # shown in brackets after the class name
     description: str = ""  # replaces the class name and the detail
     categorical: tuple[int, ...] = ()  # the input columns that have to equal a category exactly
+    fitted: Fitted | None = None  # of its input columns
 
 
 @dataclass(frozen=True)
@@ -104,6 +107,8 @@ def convert(estimator: Any, step: Step) -> Part | Model:
                 "Fit it without, or upgrade tinysec."
             )
         part: Part | Model = importer(estimator, step)
+        if isinstance(part, Part) and not part.fitted:
+            part = replace(part, fitted=fitted_on(estimator, step.width))
     except DAMAGE as error:
         raise step.refusal(damage(error)) from error
     if isinstance(part, Model) or part.description:

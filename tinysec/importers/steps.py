@@ -68,7 +68,8 @@ def import_selector(selector: Any, step: Step) -> Part:
     if step.last:  # RFE also predicts, with the estimator that it refitted
         inner = step.inner(selector.estimator_, f"the estimator of {step.name}", len(columns), True)
         ops = (Select(columns), *inner.ops)
-        return Part(ops, inner.width, inner.link, detail=inner.description)
+        fitted = inner.fitted and inner.fitted.before(ops[:1], step.width)
+        return Part(ops, inner.width, inner.link, detail=inner.description, fitted=fitted)
     return Part((Select(columns),), len(columns), detail=str(len(columns)))
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from itertools import dropwhile
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,9 @@ from tinysec.importers.merge import merge
 from tinysec.importers.step import MAX_FEATURES, Part, Step, check_fitted, check_width, skipped
 from tinysec.importers.steps import rescale
 from tinysec.ir import Array, Op
+from tinysec.ir.fitted import Fitted
 from tinysec.ir.real import Clip, Impute, Rescale, Select
+from tinysec.ir.stream import FRONT
 
 
 def import_pipeline(pipeline: Any, step: Step) -> Part:
@@ -34,7 +37,23 @@ def import_pipeline(pipeline: Any, step: Step) -> Part:
         next((part.kind for part in parts if part.kind != "classifier"), "classifier"),
         description=" > ".join(part.description for part in parts),
         categorical=_categorical(parts, step) if parts else (),
+        fitted=_fitted(parts, step.width),
     )
+
+
+def _fitted(parts: list[Part], width: int) -> Fitted:
+    """What the steps remember, carried back to the pipeline's input or to its signal features."""
+    views: list[Fitted | None] = []
+    ops: list[Op] = []
+    for part in parts:
+        if any(isinstance(op, FRONT) for op in part.ops):
+            # An inner pipeline has already carried its own back to the signal features.
+            ops = list(dropwhile(lambda op: isinstance(op, FRONT), part.ops))
+            views, width = [part.fitted], len(part.fitted.centre) if part.fitted else part.width
+            continue
+        views.append(part.fitted.before(ops, width) if part.fitted and ops else part.fitted)
+        ops += part.ops
+    return Fitted.joined(views, width)
 
 
 def _categorical(parts: list[Part], step: Step) -> tuple[int, ...]:
@@ -97,11 +116,13 @@ def _side_by_side(
         if weights.get(name) is not None:
             ops += (rescale(part.width, multiply=weights[name]),)
         if part.width:
-            parts.append(replace(part, ops=ops))
+            fitted = part.fitted and part.fitted.before(ops[:1], step.width)
+            parts.append(replace(part, ops=ops, fitted=fitted))
         if sum(part.width for part in parts) > MAX_FEATURES:
             raise step.refusal(f"it gives more than {MAX_FEATURES:,} columns, the limit.")
     return Part(
         merge([part.ops for part in parts], step) if parts else (),
         sum(part.width for part in parts),
         detail=", ".join(dict.fromkeys(part.description for part in parts)),
+        fitted=Fitted.joined((part.fitted for part in parts), step.width),
     )

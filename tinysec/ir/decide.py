@@ -65,6 +65,12 @@ class Vote(Op):
         return _answers(np.where(leading, confidence, -(2**63 - 1)).argmax(axis=1), x)
 
 
+def link_scores(rule: Op, scores: Array) -> Array:
+    """As a link takes them: with the implied score of class 0, unless there are two classes."""
+    is_relative = isinstance(rule, Argmax) and rule.baseline and scores.shape[1] > 1
+    return with_baseline(scores) if is_relative else scores
+
+
 def _sigmoid(x: Array) -> Array:
     return np.asarray(np.exp(-np.logaddexp(0, -x)))
 

@@ -42,6 +42,8 @@ def _fastest(loop: Callable[..., None], rows: int) -> Callable[..., None]:
 class Decibels(Op):
     """Readings to integers, towards zero. NaN and anything out of range become ``MISSING``."""
 
+    batch_rows = None
+
     fraction_bits: int
 
     def evaluate(self, x: Array) -> Array:

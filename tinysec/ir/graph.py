@@ -1,11 +1,13 @@
 """The IR: a chain of immutable ops, each of which evaluates a batch of rows in numpy."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, fields
 from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+
+lazy from tinysec.ir.fitted import Fitted
 
 type Array = NDArray[Any]
 type Kind = Literal["classifier", "detector", "stream"]
@@ -50,8 +52,14 @@ def _brief(value: Any) -> str:
 
 
 class Op(Record):
+    batch_rows: ClassVar[int | None] = 1024  # of a graph that starts with this op; None for all
+
     def evaluate(self, x: Any) -> Any:
         raise NotImplementedError
+
+    def resume(self, x: Any, state: Any) -> tuple[Any, Any]:
+        """The result for a stream's next rows, and the state after them. It starts as None."""
+        return self.evaluate(x), None
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,20 +87,51 @@ class Model(Record):
     feature_names: tuple[str, ...] | None = None
     link: Op | None = None  # scores to probabilities, where the model has predict_proba
     kind: Kind = "classifier"
+    # Of the features or, behind signal transformers, of what those give.
+    fitted: Fitted | None = None
 
     @property
     def labels(self) -> list[str]:
         return [str(label) for label in self.classes]
 
-    @staticmethod
-    def rounded(rows: Array) -> Array:
-        """scikit-learn's answer is for rows rounded to float32, then passed as float64."""
-        with np.errstate(invalid="ignore"):  # a signalling NaN
-            return as_float32(rows).astype(np.float64)
-
     def evaluate(self, rows: Array) -> Answers:
-        answers: Answers = self.graph.evaluate(self.rounded(rows))
-        return answers
+        return in_batches(self.graph, rows, np.float64)
+
+    def probabilities(self, rows: Array) -> Array:
+        """NaN for a row that has no answer."""
+        assert self.link
+        return linked(self.link, self.evaluate(rows))
+
+
+def linked(link: Op, answers: Answers) -> Array:
+    answered = answers.index[:, None] != INVALID
+    with np.errstate(all="ignore"):
+        return np.where(answered, link.evaluate(np.where(answered, answers.scores, 0)), np.nan)
+
+
+def in_batches(graph: Graph, rows: Array, dtype: type) -> Answers:
+    """Bounds the memory that layers take. The rows are one stream."""
+    size = graph.ops[0].batch_rows or max(len(rows), 1)
+    running = Running(graph.ops)
+    with np.errstate(all="ignore"):  # a signalling NaN, or a value too large for float32
+        batches: Iterator[Array] = (
+            np.asarray(rows[at : at + size], dtype) for at in range(0, len(rows) or 1, size)
+        )
+        return Answers(*map(np.concatenate, zip(*map(running, batches), strict=True)))
+
+
+class Running:
+    """Evaluates ops on one stream, a batch of rows at a time."""
+
+    def __init__(self, ops: Iterable[Op]) -> None:
+        self._ops = tuple(ops)
+        self._states: list[Any] = [None] * len(self._ops)
+
+    def __call__(self, x: Any) -> Any:
+        with np.errstate(all="ignore"):
+            for number, op in enumerate(self._ops):
+                x, self._states[number] = op.resume(x, self._states[number])
+        return x
 
 
 def as_float32(rows: Array) -> Array:

@@ -22,6 +22,10 @@ class Block(NamedTuple):
     valid: Array  # bool [rows]
     fine: bool = False  # whether dense layers add their residual weights
 
+    def real(self, scale: Array | float) -> Array:
+        """``scale`` is what one unit of each value is worth."""
+        return np.asarray(np.ldexp(self.values * scale, self.exponent[:, None].clip(-2000, 2000)))
+
 
 @dataclass(frozen=True, eq=False)
 class Gather(Op):

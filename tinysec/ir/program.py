@@ -1,10 +1,13 @@
 """A model lowered to integers, and rows to try it on when the user has none."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tinysec.ir.graph import Answers, Array, Graph, Op, Record, as_float32
+from tinysec.ir.activations import Decide, Project, Refine
+from tinysec.ir.decide import link_scores
+from tinysec.ir.graph import INVALID, Answers, Array, Graph, Op, Record, in_batches
+from tinysec.ir.inputs import Block
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,8 +43,37 @@ class Program(Record):
     precise: Graph | None = None  # gives the scores for probabilities, where graph's are too coarse
     slow_rows: Array | None = None  # between them, these enter every rare path of the code
 
-    rounded = staticmethod(as_float32)
-
     def evaluate(self, rows: Array) -> Answers:
-        answers: Answers = self.graph.evaluate(self.rounded(rows))
-        return answers
+        return in_batches(self.graph, rows, np.float32)
+
+    def real_scores(self, rows: Array) -> Answers:
+        """The scores behind the probabilities, in the float model's units."""
+        return in_batches(_scoring(self.precise or self.graph), rows, np.float32)
+
+
+def _scoring(graph: Graph) -> Graph:
+    *body, last = graph.ops
+    if isinstance(last, Project):
+        return Graph((*body, replace(last, then=_scoring(last.then))))
+    if isinstance(last, Refine):
+        return Graph((*body, _RealScores(last.layers, last.decide)))
+    if isinstance(last, Decide):
+        return Graph((*body, _RealScores(Graph(()), last)))
+    return Graph((*(body or [last]), _Shares()))
+
+
+@dataclass(frozen=True, eq=False)
+class _RealScores(Op):
+    layers: Graph
+    decide: Decide
+
+    def evaluate(self, x: Block) -> Answers:
+        sums = self.layers.evaluate(x._replace(fine=True))
+        scores = link_scores(self.decide.rule, sums.real(self.decide.scale))
+        return Answers(np.where(sums.valid, 0, INVALID), scores)
+
+
+@dataclass(frozen=True, eq=False)
+class _Shares(Op):
+    def evaluate(self, x: Array) -> Answers:
+        return Answers(np.zeros(len(x), int), x.astype(np.float64))

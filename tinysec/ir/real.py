@@ -4,12 +4,13 @@ A model is per-feature ops, then any of the others, then a decision. The per-fea
 scikit-learn's arithmetic exactly, so that tree thresholds can be folded through them.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
-from tinysec.ir.graph import Array, Op
+from tinysec.ir.graph import Array, Model, Op
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +63,25 @@ class Impute(Op):
 
 
 PER_FEATURE = (Select, Rescale, Clip, Impute)
+
+
+def used_features(model: Model) -> Array:
+    """The features that survive the model's column selections."""
+    sources = np.arange(model.n_features)
+    for op in model.graph.ops:
+        if not isinstance(op, PER_FEATURE):
+            break
+        if isinstance(op, Select):
+            sources = sources[op.columns]
+    return np.unique(sources)
+
+
+def sentinels(ops: Iterable[Op]) -> list[float]:
+    """The numbers that stand for a missing value."""
+    found = {
+        float(value) for op in ops if isinstance(op, Impute) for value in op.missing[op.active]
+    }
+    return sorted(value for value in found if np.isfinite(value))
 
 
 @dataclass(frozen=True, eq=False)

@@ -50,6 +50,8 @@ def _decibels(x: Array) -> Array:
 class Stft(Op):
     """IQ to a patch. The last ``side`` columns pass through."""
 
+    batch_rows = 256
+
     side: int = 0
 
     def evaluate(self, x: Array) -> Array:
@@ -138,7 +140,6 @@ class FeatureStage(Op):
     """Maps the features of consecutive patches to new ones. On float32, it gives the C's bits."""
 
     def resume(self, x: Array, state: Any) -> tuple[Array, Any]:
-        """The result, and the state for the rows that follow. A stream starts from None."""
         raise NotImplementedError
 
     def evaluate(self, x: Array) -> Array:

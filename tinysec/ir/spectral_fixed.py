@@ -127,6 +127,8 @@ def cells_of(decibels: Array) -> Array:
 class FixedStft(Op):
     """As ``Stft``. The cells are given in dB, which float32 holds exactly."""
 
+    batch_rows = 256
+
     side: int
 
     def evaluate(self, x: Array) -> Array:

@@ -13,7 +13,7 @@ from tinysec import ir
 from tinysec.errors import TinysecError
 from tinysec.ir.graph import Array, Record
 
-VERSION = 1
+VERSION = 2
 _TREE = "tree.json"
 
 
@@ -58,7 +58,7 @@ def load(data: bytes) -> Any:
 
     with np.load(io.BytesIO(data), allow_pickle=False) as archive:
         tree = json.loads(archive[_TREE])
-        if tree["version"] != VERSION:
+        if tree["version"] not in (1, VERSION):
             raise TinysecError(
                 f"This model is stored in format {tree['version']}, and this tinysec reads "
                 f"format {VERSION}. Upgrade tinysec."

@@ -1,9 +1,7 @@
 """Pipelines that start with our signal transformers: a front part, then an ordinary classifier."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from itertools import takewhile
-from typing import Any
 
 import numpy as np
 
@@ -20,7 +18,7 @@ from tinysec.ir.spectral import (
 )
 from tinysec.ir.spectral_fixed import FixedStft, FixedSummaries
 
-_FRONT = (Stft, Summaries, FeatureStage)
+FRONT = (Stft, Summaries, FeatureStage)
 _STEP_NAMES = {FixedStft: "spectrogram", FixedSummaries: "summaries", RunningAverages: "context"}
 
 
@@ -29,7 +27,7 @@ def step_name(op: Op) -> str:
 
 
 def has_front(model: Model) -> bool:
-    return any(isinstance(op, _FRONT) for op in model.graph.ops)
+    return any(isinstance(op, FRONT) for op in model.graph.ops)
 
 
 def row_bytes(model: Model) -> int:
@@ -39,7 +37,7 @@ def row_bytes(model: Model) -> int:
 
 def split(model: Model) -> tuple[tuple[Op, ...], Model]:
     """The front ops, and the classifier of the features that they give."""
-    front = tuple(takewhile(lambda op: isinstance(op, _FRONT), model.graph.ops))
+    front = tuple(takewhile(lambda op: isinstance(op, FRONT), model.graph.ops))
     rest = Graph(model.graph.ops[len(front) :])
     stages = front
     for kind in (Stft, Summaries):
@@ -82,19 +80,3 @@ class ExampleRows(Op):
 
     def evaluate(self, x: int) -> Array:
         return example_rows(x, self.side)
-
-
-class Running:
-    """Evaluates ops on one stream, a batch of rows at a time."""
-
-    def __init__(self, ops: Iterable[Op]) -> None:
-        self._states: dict[Op, Any] = dict.fromkeys(ops)
-
-    def __call__(self, x: Any) -> Any:
-        with np.errstate(all="ignore"):
-            for op, state in self._states.items():
-                if isinstance(op, FeatureStage):
-                    x, self._states[op] = op.resume(x, state)
-                else:
-                    x = op.evaluate(x)
-        return x

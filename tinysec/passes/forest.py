@@ -15,11 +15,13 @@ from tinysec.ir.forest_keys import (
     KeyedPlurality,
     floats_of,
 )
+from tinysec.ir.graph import as_float32
 from tinysec.ir.program import Gaussian, Program, Step
 from tinysec.ir.real import PER_FEATURE
+from tinysec.passes.likeness import unlike_columns
 from tinysec.passes.network import lower_projection
 from tinysec.passes.request import Request
-from tinysec.passes.thresholds import fold_thresholds
+from tinysec.passes.thresholds import Precision, fold_thresholds
 
 _LARGEST_SAMPLE = 1e30
 
@@ -34,7 +36,7 @@ def lower_forest(model: Model, rows: Array | None, request: Request) -> Program:
         raise TinysecError(f"Trees have no recipe {recipe!r}. Use {', '.join(RECIPES)}, or none.")
     if not all(isinstance(op, PER_FEATURE) for op in model.graph.ops[:-2]):
         return lower_projection(model, rows, request, lower_forest)
-    forest, decision = _lower_trees(model.graph.ops, recipe)
+    forest, decision = _lower_trees(model.graph.ops, recipe, _precision(model, rows, request))
     sampler = _around_thresholds(forest, model.n_features)
     notes: tuple[str, ...] = ()
     if request.options.backend == "cmsis-nn":
@@ -50,7 +52,20 @@ def lower_forest(model: Model, rows: Array | None, request: Request) -> Program:
     )
 
 
-def _lower_trees(ops: Sequence[Op], recipe: str) -> tuple[KeyedForest, KeyedPlurality]:
+def _precision(model: Model, rows: Array | None, request: Request) -> Precision:
+    decimal = np.zeros(model.n_features, bool)
+    if request.in_stream:
+        return Precision(False, decimal)
+    if rows is None or len(unlike_columns(model, rows)):
+        return Precision(False, model.fitted.decimal if model.fitted else decimal)
+    return Precision(
+        rows.dtype == np.float32, (np.isfinite(rows) & (as_float32(rows) != rows)).any(axis=0)
+    )
+
+
+def _lower_trees(
+    ops: Sequence[Op], recipe: str, given: Precision
+) -> tuple[KeyedForest, KeyedPlurality]:
     """``ops`` are per-feature steps, a ``Forest`` and its decision."""
     *steps, forest, _ = ops
     assert isinstance(forest, Forest)
@@ -66,16 +81,16 @@ def _lower_trees(ops: Sequence[Op], recipe: str) -> tuple[KeyedForest, KeyedPlur
     scale = WHOLE_SHARE * (distinct_weights[kind] / weights.max())
     shares = np.rint(forest.shares[row] * scale[:, None]).astype(np.int64)
     tie = round(TIE * WHOLE_SHARE / weights.max())
-    return _keyed(forest, steps, leaf, shares, recipe), KeyedPlurality(tie)
+    return _keyed(forest, steps, leaf, shares, recipe, given), KeyedPlurality(tie)
 
 
 def _keyed(
-    forest: Forest, steps: Sequence[Op], leaf: Array, shares: Array, recipe: str
+    forest: Forest, steps: Sequence[Op], leaf: Array, shares: Array, recipe: str, given: Precision
 ) -> KeyedForest:
     """A split with several cuts becomes a chain of nodes, which tries the highest cut first."""
     splits = np.flatnonzero(leaf < 0)
     feature, missing_left, cuts = fold_thresholds(
-        steps, forest.feature[splits], forest.threshold[splits], forest.missing_left[splits]
+        steps, forest.feature[splits], forest.threshold[splits], forest.missing_left[splits], given
     )
     source = splits[cuts.split]
     counts = np.maximum(np.bincount(source, minlength=len(leaf)), 1)

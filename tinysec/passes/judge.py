@@ -7,12 +7,13 @@ from functools import cached_property
 import numpy as np
 
 from tinysec.ir import Array, Graph, Op
+from tinysec.ir.decide import link_scores
 from tinysec.ir.dense import CmsisDense, Dense, Distance
 from tinysec.ir.inputs import Block
 from tinysec.ir.program import Step
 from tinysec.passes.fold import Network
-from tinysec.passes.gate import shortfall
-from tinysec.passes.probes import DATA, Probes
+from tinysec.passes.gate import by_chance, shortfall
+from tinysec.passes.probes import DATA, FITTED, MIXED, SHUFFLED, Probes
 from tinysec.passes.quantize import Quantized
 
 # Disagreements are rare, so the errors are magnified until they can be counted: one that is 16
@@ -20,12 +21,12 @@ from tinysec.passes.quantize import Quantized
 _MAGNIFIED = 16
 # How many times less often than the gate allows each set of probes should disagree. The sets lie
 # ever further from real rows, but a recipe whose next step is cheap gets the full margin.
-_MARGINS = (10, 5, 2.5, 3)
-_FULL_MARGINS = (10, 10, 10, 3)
+_FAR = "rows 30 dB out of range"
+_MARGINS = {DATA: 10, MIXED: 5, SHUFFLED: 2.5, FITTED: 2.5, _FAR: 3}
+_FULL_MARGINS = _MARGINS | {MIXED: 10, SHUFFLED: 10}
 _CHANCE = 4  # so few magnified errors say nothing about a short file or a small class
 _MOST_ROWS = 2048
 _CLOSE_CALLS = 0.98  # the share of coarse errors that refinement must catch
-_FAR = "rows 30 dB out of range"
 
 
 @dataclass(frozen=True)
@@ -50,10 +51,6 @@ def _run(quantized: Quantized, rows: Array, fine: bool) -> Block:
     return result
 
 
-def _real(block: Block, scale: Array | float) -> Array:
-    return np.asarray(np.ldexp(block.values * scale, block.exponent[:, None].clip(-2000, 2000)))
-
-
 @dataclass(frozen=True)
 class Trial:
     judge: Judge
@@ -67,7 +64,7 @@ class Trial:
         return self._blocks[name]
 
     def _scores(self, name: str) -> Array:
-        return _real(self._block(name), self.quantized.layers[-1].scale)
+        return self._block(name).real(self.quantized.layers[-1].scale)
 
     def fault(self, min_agreement: float, margin: bool, far: bool) -> str | None:
         """Why new rows may fail the gate. Without ``margin``, only why they are expected to."""
@@ -75,33 +72,44 @@ class Trial:
         recipe = self.quantized.recipe
         margins = _FULL_MARGINS if recipe.is_coarse or recipe.shared else _MARGINS
         factor = _MAGNIFIED if margin else 1
-        for (name, exact), spare in zip(self.judge.exact.items(), margins, strict=True):
+        for name, exact in self.judge.exact.items():
             if name == _FAR and not far:
                 continue
             magnified = exact + factor * (self._scores(name) - exact)
             expected, actual = (decide.evaluate(scores).index for scores in (exact, magnified))
-            least = max(1 - (1 - min_agreement) * (factor / spare if margin else 1), 0)
+            least = max(1 - (1 - min_agreement) * (factor / margins[name] if margin else 1), 0)
             # Only the user's rows have the classes in their real shares.
             labels = self.judge.labels if name == DATA else None
-            if reason := shortfall(expected, actual, labels, least, _CHANCE if margin else 1):
+            free = _CHANCE if margin else by_chance(exact, least) if name == FITTED else 1
+            if reason := shortfall(expected, actual, labels, least, free):
                 return f"on {name if self.judge.probes.measured else 'synthetic rows'}, {reason}"
         return None
 
-    def probability_error(self, link: Op, far: bool) -> float:
-        """On ordinary rows as measured; on far rows, as it would be had each been a near tie."""
-        if far:
-            return float(np.abs(self._scores(_FAR) - self.judge.exact[_FAR]).max() / 2)
-        return max(
-            float(np.abs(link.evaluate(self._scores(name)) - link.evaluate(exact)).max())
-            for name, exact in self.judge.exact.items()
-            if name != _FAR
-        )
+    def score_error(self) -> float:
+        """The mean, on the user's rows or on rows like the model's own, whichever is larger."""
+        errors = (self._scores(name) - self.judge.exact[name] for name in (DATA, FITTED))
+        return max(float(np.abs(error).mean()) for error in errors)
+
+    def probability_errors(self, link: Op) -> list[Array]:
+        """Each row's largest, for each ordinary set."""
+
+        def linked(scores: Array) -> Array:
+            return np.asarray(link.evaluate(link_scores(self.judge.network.rest[0], scores)))
+
+        return [
+            np.abs(linked(self._scores(name)) - linked(self.judge.exact[name])).max(axis=1)
+            for name in self.judge.probes.ordinary
+        ]
+
+    def far_probability_error(self) -> float:
+        """As it would be had each far row been a near tie."""
+        return float(np.abs(self._scores(_FAR) - self.judge.exact[_FAR]).max() / 2)
 
     @cached_property
     def close_lead(self) -> int:
         """The lead below which the residual weights may well change the answer."""
         decide, leads = self.quantized.decide(self.judge.network.rest[0]), []
-        for name in self.judge.probes.ordinary:
+        for name in (DATA, MIXED, SHUFFLED):
             coarse = decide.evaluate(_run(self.quantized, self.judge.rows[name], fine=False))
             fine = decide.evaluate(self._block(name))
             error = np.abs(decide.lead(coarse) - decide.lead(fine))[coarse.index == fine.index]
@@ -114,11 +122,11 @@ class Trial:
         inputs = self.quantized.inputs
         block = Graph((inputs,)).evaluate(rows)._replace(fine=True)
         exact = np.ldexp(rows.astype(np.float64) - inputs.offset, -inputs.step)
-        steps = [Step("input", f"int{inputs.bits}", _share(_real(block, 1.0), exact))]
+        steps = [Step("input", f"int{inputs.bits}", _share(block.real(1.0), exact))]
         traced = zip(self.quantized.layers, self.judge.network.trace(rows), strict=True)
         for i, (layer, (sums, _)) in enumerate(traced, 1):
             block = layer.product.evaluate(block)
-            error = _share(_real(block, layer.scale), sums)
+            error = _share(block.real(layer.scale), sums)
             steps.append(replace(_describe(layer.product, i), error=error))
             block = Graph(layer.then).evaluate(block)
         return tuple(steps)

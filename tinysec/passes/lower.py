@@ -1,4 +1,4 @@
-"""Send a float model to the pass for its family. The rarer passes are imported on demand."""
+"""Send a float model to the pass for its family."""
 
 from tinysec.ir import Array, Model
 from tinysec.ir.program import Program
@@ -11,7 +11,7 @@ lazy from tinysec.passes.stream import lower_stream
 
 
 def lower(model: Model, rows: Array | None, request: Request) -> Program:
-    """``rows`` are float32 calibration rows, where the user gave some."""
+    """``rows`` are calibration rows as the user gave them."""
     if model.kind == "detector":
         return lower_detector(model, request)
     if has_front(model):

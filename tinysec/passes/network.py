@@ -10,11 +10,13 @@ from tinysec.ir import Array, Graph, Model, Op
 from tinysec.ir.activations import Project, Refine
 from tinysec.ir.decide import Link
 from tinysec.ir.dense import SUM_LIMIT
+from tinysec.ir.graph import as_float32
 from tinysec.ir.inputs import Quantize
 from tinysec.ir.program import Gaussian, Program
 from tinysec.passes.fold import Linear, Network, fold
-from tinysec.passes.gate import shortfall
+from tinysec.passes.gate import PROBABILITY_ERROR, probability_shortfall, shortfall
 from tinysec.passes.judge import Judge, Trial
+from tinysec.passes.likeness import unlike_columns
 from tinysec.passes.one_pass import with_one_pass
 from tinysec.passes.probes import DATA, Probes, make_probes
 from tinysec.passes.quantize import Quantized, lane_stages, quantize
@@ -23,8 +25,9 @@ from tinysec.passes.recipes import INT16, INT32, Recipe, candidates
 from tinysec.passes.request import Request
 from tinysec.passes.shortcut import with_shortcut
 
-_PROBABILITY_ERROR = 0.01
 _PROBABILITY_MARGIN = 2
+# Losses put a model's margins at about 1, so an error of this size changes few answers on any rows.
+_SCORE_ERROR = 0.01
 _CHEAP_COPY = 32 * 1024  # bytes of wider weights that probabilities of far rows are worth
 _CODE_BYTES = 16 * 1024
 
@@ -34,15 +37,15 @@ LowerTrees = Callable[[Model, Array | None, Request], Program]
 def lower_network(model: Model, rows: Array | None, request: Request) -> Program:
     link = model.link
     relative = link is None or (isinstance(link, Link) and link.function == "softmax")
-    search = _Search(model, rows, request, fold(model.graph, model.n_features, relative))
-    trial = search.choose()
+    network = fold(model.graph, model.n_features, relative)
+    search, trial = _choose(model, rows, request, network, _Search.choose)
     graph = search.graph(trial)
     if search.quick:
         graph = with_one_pass(graph, search.probes)
     if search.wants_shortcut:
         graph = with_shortcut(graph, search.probes)
     program = search.program(trial, graph)
-    return program if link is None else search.with_probabilities(program, trial, link)
+    return program if link is None else search.with_probabilities(program, trial)
 
 
 def lower_projection(
@@ -50,8 +53,7 @@ def lower_projection(
 ) -> Program:
     """Trees after a projection, which is 32 bits wide since thresholds lie close together."""
     network = fold(model.graph, model.n_features, relative=False)
-    search = _Search(model, rows, request, network)
-    trial = Trial(search.judge, search.quantize(INT32))
+    search, trial = _choose(model, rows, request, network, _Search.widest)
     quantized = trial.quantized
     scale = np.log2(quantized.layers[-1].scale).astype(np.int32)
     front = (quantized.inputs, *quantized.layer_ops)
@@ -60,7 +62,9 @@ def lower_projection(
         block = Graph(front).evaluate(search.judge.rows[DATA])
         projected = Project(scale, Graph(())).features(block)
     trees = lower_trees(
-        replace(model, graph=Graph(network.rest), n_features=len(scale), feature_names=None),
+        replace(
+            model, graph=Graph(network.rest), n_features=len(scale), feature_names=None, fitted=None
+        ),
         projected,
         replace(request, fast_bytes=max(request.fast_bytes - quantized.stored_bytes, 0)),
     )
@@ -68,8 +72,48 @@ def lower_projection(
     return replace(program, steps=program.steps + trees.steps, notes=trees.notes)
 
 
+class _Inaccurate(TinysecError):
+    def __init__(self, message: str, nearest: Trial) -> None:
+        super().__init__(message)
+        self.nearest = nearest
+
+
+def _choose(
+    model: Model,
+    rows: Array | None,
+    request: Request,
+    network: Network,
+    method: Callable[[_Search], Trial],
+) -> tuple[_Search, Trial]:
+    """Ranges come from the data, or from the model alone. The data goes first if it is alike."""
+    rows = None if rows is None else as_float32(rows)
+    sources = [None] if rows is None else [rows, None]
+    if rows is not None and len(unlike_columns(model, rows)):
+        sources.reverse()
+    failures = []
+    for calibration in sources:
+        search = _Search(model, rows, calibration, request, network)
+        try:
+            return search, method(search)
+        except _Inaccurate as failure:
+            failures.append((search, failure))
+    search, first = failures[0]
+    if request.options.enforce:
+        raise TinysecError(str(first))
+    return search, first.nearest
+
+
 class _Search:
-    def __init__(self, model: Model, rows: Array | None, request: Request, network: Network):
+    """``calibration`` gives the ranges. A recipe has to pass on ``rows`` whatever they are."""
+
+    def __init__(
+        self,
+        model: Model,
+        rows: Array | None,
+        calibration: Array | None,
+        request: Request,
+        network: Network,
+    ):
         self.model, self.rows, self.request, self.network = model, rows, request, network
         # A quick path adds to the flash and to the worst case, which are what budgets limit.
         self.quick = not any(request.options.budgets)
@@ -77,7 +121,7 @@ class _Search:
         one_score = not others and isinstance(first, Linear) and len(first.bias) == 1
         self.wants_shortcut = self.quick and one_score and not request.in_stream
         with np.errstate(all="ignore"):
-            self.probes: Probes = make_probes(network, rows)
+            self.probes: Probes = make_probes(network, model.fitted, calibration)
             self.ranges: list[Range] = measure(
                 network, self.probes, self.quick and is_small(network)
             )
@@ -127,6 +171,10 @@ class _Search:
                 "model, or let --max-flash shrink this one."
             )
 
+    def widest(self) -> Trial:
+        """For a projection, which has no scores of its own to judge."""
+        return Trial(self.judge, self.quantize(INT32))
+
     def choose(self) -> Trial:
         least = self.request.options.min_agreement
         tried = []
@@ -134,14 +182,30 @@ class _Search:
             tried.append(trial)
             if trial.fault(least, margin=True, far=True) or self._fault_on_data(trial):
                 continue
+            if self._trusts_the_data(trial):
+                continue
             if self._is_precise(trial) or self._wider_copy(trial):
                 return trial
         # None has the whole margin. Take the most precise one that is still expected to pass.
         tried.sort(key=lambda trial: trial.steps()[-1].error or 0)
-        faults = [self._fault_on_data(trial) or self._expected_fault(trial) for trial in tried]
+        faults = [
+            self._fault_on_data(trial)
+            or self._expected_fault(trial)
+            or self._probability_fault(trial)
+            for trial in tried
+        ]
         if None in faults:
             return tried[faults.index(None)]
-        raise TinysecError(self._refusal(tried[0], str(faults[0])))
+        raise _Inaccurate(self._refusal(tried[0], str(faults[0])), tried[0])
+
+    def _trusts_the_data(self, trial: Trial) -> bool:
+        """Whether only the data vouches for the recipe, and the model cannot vouch for the data."""
+        fitted, recipe = self.model.fitted, trial.quantized.recipe
+        if not self.probes.measured or recipe.bits == 32 or recipe.is_coarse:
+            return False
+        if fitted and fitted.known[self.network.gather.columns].any():
+            return False
+        return trial.score_error() > _SCORE_ERROR
 
     def _expected_fault(self, trial: Trial) -> str | None:
         options = self.request.options
@@ -200,12 +264,27 @@ class _Search:
         )
 
     def _is_precise(self, trial: Trial, far: bool = False) -> bool:
-        link = self.model.link
-        allowed = _PROBABILITY_ERROR / _PROBABILITY_MARGIN
-        return link is None or trial.probability_error(link, far) <= allowed
+        if (link := self.model.link) is None:
+            return True
+        allowed = PROBABILITY_ERROR / _PROBABILITY_MARGIN
+        if far:
+            return trial.far_probability_error() <= allowed
+        return all(errors.max() <= allowed for errors in trial.probability_errors(link))
+
+    def _misses_probabilities(self, trial: Trial) -> str | None:
+        if (link := self.model.link) is None:
+            return None
+        least = self.request.options.min_agreement
+        faults = (probability_shortfall(errors, least) for errors in trial.probability_errors(link))
+        return next(filter(None, faults), None)
+
+    def _probability_fault(self, trial: Trial) -> str | None:
+        if self.request.options.recipe is not None:
+            return None
+        return self._misses_probabilities(self._for_probabilities(trial))
 
     def _wider_copy(self, trial: Trial) -> Quantized | None:
-        """Weights that only NAME_predict_proba reads, where it needs them and they fit."""
+        """Weights that only NAME_predict_proba reads, where it needs them and they are cheap."""
         recipe, size = trial.quantized.recipe, trial.quantized.stored_bytes
         if recipe.planes or recipe.bits == 32 or self._is_precise(trial, far=True):
             return None
@@ -215,11 +294,18 @@ class _Search:
         copy = self.quantize(INT16 if recipe.lanes else INT32)
         return copy if copy.stored_bytes <= limit else None
 
-    def with_probabilities(self, program: Program, trial: Trial, link: Op) -> Program:
-        if (copy := self._wider_copy(trial)) is not None:
-            return replace(program, precise=self.graph(Trial(self.judge, copy)))
-        if (error := trial.probability_error(link, far=False)) > _PROBABILITY_ERROR:
-            name = trial.quantized.recipe.name
-            note = f"In {name}, probabilities are off by up to {error:.3f} on some probe rows."
-            return replace(program, notes=(*program.notes, note))
-        return program
+    def _for_probabilities(self, trial: Trial) -> Trial:
+        """The trial itself, its cheap wider copy, or the narrowest copy that passes the gate."""
+        copy = self._wider_copy(trial)
+        chosen = trial if copy is None else Trial(self.judge, copy)
+        for recipe in (INT16, INT32) if trial.quantized.recipe.bits < 32 else ():
+            if not self._misses_probabilities(chosen):
+                break
+            copy = self.quantize(recipe)
+            if copy.stored_bytes + trial.quantized.stored_bytes <= self.room:
+                chosen = Trial(self.judge, copy)
+        return chosen
+
+    def with_probabilities(self, program: Program, trial: Trial) -> Program:
+        copy = self._for_probabilities(trial)
+        return program if copy is trial else replace(program, precise=self.graph(copy))

@@ -10,9 +10,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tinysec.ir import Array
+from tinysec.ir.fitted import Fitted
 from tinysec.passes.fold import Distances, Linear, Network, Stage
 
-DATA = "the data"
+DATA, MIXED, SHUFFLED = "the data", "mixtures of its rows", "its columns shuffled"
+FITTED = "rows like those that it was fitted on"
 ENOUGH_ROWS = 20  # fewer say too little about the ranges
 _FAR = 1000  # 30 dB
 _OUTLYING = 8
@@ -29,11 +31,11 @@ class Probes:
 
     def sample(self, count: int) -> Array:
         """Up to so many rows of the data, and as many mixtures."""
-        data, mixed, _ = self.ordinary.values()
+        data, mixed, *_ = self.ordinary.values()
         return np.vstack([rows[:: -(-len(rows) // count)] for rows in (data, mixed)])
 
 
-def make_probes(network: Network, rows: Array | None) -> Probes:
+def make_probes(network: Network, fitted: Fitted | None, rows: Array | None) -> Probes:
     rng = np.random.default_rng(0)
     cost = sum((s.weights if isinstance(s, Linear) else s.centres).size for s in network.stages)
     count = int(np.clip(_MULTIPLIES // (cost + 256 * len(network.gather.columns)), _FEWEST, _MOST))
@@ -42,8 +44,9 @@ def make_probes(network: Network, rows: Array | None) -> Probes:
         given = network.gather.evaluate(rows)
         given = given[np.isfinite(given).all(axis=1)]
     measured = len(given) >= ENOUGH_ROWS and bool(np.ptp(given, axis=0).any())
+    guessed = _like_fitted(network, fitted, count, measured)
     if not measured:
-        given = np.vstack([given, _clipped(network, _guess(network, count, rng))])
+        given = np.vstack([given, guessed])
     first, second = (given[rng.integers(len(given), size=count)] for _ in range(2))
     centre = _centre(first[: _FEWEST // 2])
     # Turning about the centre keeps the covariance, and with it any strong common mode.
@@ -51,10 +54,22 @@ def make_probes(network: Network, rows: Array | None) -> Probes:
     mixed = centre + (first - centre) * np.cos(angle) + (second - centre) * np.sin(angle)
     ordinary = {
         DATA: given,
-        "mixtures of its rows": _clipped(network, mixed),
-        "its columns shuffled": rng.permuted(second, axis=0),
+        MIXED: _clipped(network, mixed),
+        SHUFFLED: rng.permuted(second, axis=0),
     }
+    if measured:
+        ordinary[FITTED] = guessed[: max(count // 2, _FEWEST)]
     return Probes(ordinary, _clipped(network, _far(first[: count // 2], centre, rng)), measured)
+
+
+def _like_fitted(network: Network, fitted: Fitted | None, count: int, beside_data: bool) -> Array:
+    rng, gather = np.random.default_rng(2), network.gather
+    rows = _guess(network, count, rng, 1 if beside_data else _TINY)
+    if fitted:
+        raw = np.full((count, len(fitted.centre)), np.nan)
+        known = fitted.rows(raw, rng)[:, gather.columns]
+        rows = np.where(np.isnan(known), rows, known)
+    return _clipped(network, rng.permutation(rows))
 
 
 def _centre(rows: Array) -> Array:
@@ -84,13 +99,16 @@ def _far(rows: Array, centre: Array, rng: np.random.Generator) -> Array:
     return far
 
 
-def _guess(network: Network, count: int, rng: np.random.Generator) -> Array:
-    """Plausible rows from the model alone: its support vectors, its scaler, or its weights."""
+def _guess(network: Network, count: int, rng: np.random.Generator, unbiased: float) -> Array:
+    """Plausible rows from the model alone: its support vectors, its scaler, or its weights.
+
+    ``unbiased`` is the size of the scores of a linear model that has no bias to go by.
+    """
     first, *others = network.stages
     if isinstance(first, Distances):
-        return _guess_inputs(network.stages, count, rng)
+        return _guess_inputs(network.stages, count, rng, unbiased)
     centre = np.nan_to_num(network.scaler_centre)
-    rows = _guess_inputs([replace(first, bias=first.sums(centre)), *others], count, rng)
+    rows = _guess_inputs([replace(first, bias=first.sums(centre)), *others], count, rng, unbiased)
     if not _is_projection(network.stages):
         noise = rng.standard_normal(rows.shape)
         rows = np.where(np.isnan(network.scaler_spread), rows, noise * network.scaler_spread)
@@ -101,7 +119,9 @@ def _is_projection(stages: Sequence[Stage]) -> bool:
     return len(stages) > 1 and isinstance(stages[0], Linear) and stages[0].tail is None
 
 
-def _guess_inputs(stages: Sequence[Stage], count: int, rng: np.random.Generator) -> Array:
+def _guess_inputs(
+    stages: Sequence[Stage], count: int, rng: np.random.Generator, unbiased: float
+) -> Array:
     stage = stages[0]
     noise = rng.standard_normal((count, len(stage.influence)))
     reach = np.maximum(stage.influence, _TINY) * np.sqrt(len(stage.influence))
@@ -109,10 +129,10 @@ def _guess_inputs(stages: Sequence[Stage], count: int, rng: np.random.Generator)
         centres = stage.centres[rng.integers(len(stage.centres), size=count)]
         return np.asarray(centres + noise / reach / 2)
     if _is_projection(stages):
-        outputs = _guess_inputs(stages[1:], count, rng)
+        outputs = _guess_inputs(stages[1:], count, rng, unbiased)
         return np.asarray(np.linalg.lstsq(stage.weights, (outputs - stage.bias).T)[0].T)
     # Inputs that move the sums about as much as the bias does. With no bias at all, any scale is
     # possible; a range that is too small costs time, where one too large would cost precision.
     bias = np.abs(stage.bias).max()
-    unit = max(bias, min(1, 1024 * bias)) or (1 if len(stages) > 1 else _TINY)
+    unit = max(bias, min(1, 1024 * bias)) or (1 if len(stages) > 1 else unbiased)
     return np.asarray(noise * unit / reach)

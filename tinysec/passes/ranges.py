@@ -48,7 +48,7 @@ class Range:
 
 def measure(network: Network, probes: Probes, with_sums: bool) -> list[Range]:
     """The features, then each stage's outputs."""
-    data, mixed, _ = probes.ordinary.values()
+    data, mixed, *_ = probes.ordinary.values()
     sample = data[:: -(-len(data) // _SAMPLE_ROWS)].astype(np.float64)
     few = sample[:: -(-sample.size // _SORTED_VALUES)]
     middle = np.quantile(few, 0.5, axis=0, method="lower")

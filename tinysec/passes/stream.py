@@ -6,11 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from tinysec.ir import Array, Graph, Model, Op
+from tinysec.ir.graph import Running, as_float32
 from tinysec.ir.program import Program, Step
 from tinysec.ir.real import PER_FEATURE, Rescale
 from tinysec.ir.spectral import FLOOR_DB, FULL_SCALE, PATCH_SIZE, PATCH_VALUES, Stft, Summaries
 from tinysec.ir.spectral_fixed import RAISED_DB, STEP_BITS, FixedStft, FixedSummaries, RaisedCells
-from tinysec.ir.stream import Core, ExampleRows, Running, split, step_name
+from tinysec.ir.stream import Core, ExampleRows, split, step_name
 from tinysec.passes.forest import is_forest
 from tinysec.passes.request import Request
 
@@ -31,7 +32,7 @@ def lower_stream(model: Model, rows: Array | None, request: Request, lower: Lowe
         fixed, classifier = (*fixed, RaisedCells()), _on_raised_cells(classifier)
     features = None
     if rows is not None:
-        run = Running(fixed)
+        run, rows = Running(fixed), as_float32(rows)
         features = np.vstack([run(rows[at : at + _BATCH]) for at in range(0, len(rows), _BATCH)])
     # A dense model that takes the cells as they are has the patch written straight into its input.
     grid = (FLOOR_DB, -STEP_BITS) if bare else None
@@ -65,7 +66,7 @@ def _on_raised_cells(model: Model) -> Model:
     """Trees compare the bits of floats, and those of raised cells are made with integers."""
     ones = np.ones(model.n_features)
     lower = Rescale(RAISED_DB * (np.arange(len(ones)) < PATCH_SIZE) * ones, ones, ones, 0 * ones)
-    return replace(model, graph=Graph((lower, *model.graph.ops)))
+    return replace(model, graph=Graph((lower, *model.graph.ops)), fitted=None)
 
 
 def _steps(front: tuple[Op, ...], fixed: tuple[Op, ...], rows: Array) -> tuple[Step, ...]:

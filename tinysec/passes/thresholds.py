@@ -12,7 +12,9 @@ import numpy as np
 
 from tinysec.ir import Array, Graph, Op
 from tinysec.ir.forest_keys import HIGHEST_KEY, LOWEST_KEY, floats_of
-from tinysec.ir.real import Impute, Select
+from tinysec.ir.real import Impute, Rescale, Select
+
+_DIGITS = 6  # float32 keeps all decimals of so many digits apart
 
 
 class Cuts(NamedTuple):
@@ -33,12 +35,26 @@ class Folded(NamedTuple):
     cuts: Cuts
 
 
+class Precision(NamedTuple):
+    """The numbers that scikit-learn gets, where the C gets their nearest float32.
+
+    Readings on a grid often lie midway between two training values, which is where a threshold
+    lies. Behind a scaler, the last bits then decide the side.
+    """
+
+    single: bool  # float32 rows, which scikit-learn scales in float32
+    decimal: Array  # of each column: whether a float32 such as 6.0999999 stands for 6.1
+
+
 def fold_thresholds(
-    steps: Sequence[Op], feature: Array, threshold: Array, missing_left: Array
+    steps: Sequence[Op], feature: Array, threshold: Array, missing_left: Array, given: Precision
 ) -> Folded:
-    raw, chain = _chain_for_each(steps, feature)
+    raw, chain = _chain_for_each(steps, feature, np.float32 if given.single else np.float64)
+    decimal = given.decimal[raw] & any(isinstance(step, Rescale) for step in chain)
 
     def goes_left(splits: Array, values: Array) -> Array:
+        if decimal.any():
+            values = np.where(decimal[splits], _as_decimals(values), values)
         seen = _run(chain, splits, values).astype(np.float32)
         return np.where(np.isnan(seen), missing_left[splits], seen <= threshold[splits])
 
@@ -53,24 +69,33 @@ def fold_thresholds(
     return Folded(raw, nan_left, Cuts(spans.split[kept], spans.high[kept], sides[kept]))
 
 
-def _chain_for_each(steps: Sequence[Op], columns: Array) -> tuple[Array, list[Op]]:
+def _as_decimals(values: Array) -> Array:
+    """Each float32 as the decimal of a few digits that rounds to it, if there is one."""
+    exact = values.astype(np.float64)
+    places = _DIGITS - 1 - np.floor(np.log10(np.abs(exact)))
+    # Powers of ten up to 1e22 are exact, so one division or product rounds as a parser does.
+    up, down = 10.0 ** places.clip(min=0), 10.0 ** (-places).clip(min=0)
+    short = np.rint(exact * up / down) * down / up
+    return np.where(short.astype(np.float32) == values, short, exact)
+
+
+def _chain_for_each(steps: Sequence[Op], columns: Array, dtype: type) -> tuple[Array, list[Op]]:
     """The raw column of each of ``columns``, and steps that have one column for each."""
     chain: list[Op] = []
     for step in reversed(steps):
         if isinstance(step, Select):
             columns = step.columns[columns]
         else:
-            chain.insert(0, _at_columns(step, columns))
+            terms = {name: values[columns] for name, values in step.items()}
+            floats = {name: v.astype(dtype) for name, v in terms.items() if v.dtype.kind == "f"}
+            chain.insert(0, type(step)(**terms | floats))
     return columns, chain
 
 
-def _at_columns(step: Op, columns: Array) -> Op:
-    return type(step)(**{name: values[columns] for name, values in step.items()})
-
-
 def _run(chain: Sequence[Op], splits: Array, values: Array) -> Array:
-    steps = Graph(tuple(_at_columns(step, splits) for step in chain))
-    return np.asarray(steps.evaluate(values.astype(np.float64)[None])[0])
+    """In float32 or float64, as the steps' own numbers are."""
+    steps = (type(op)(**{name: terms[splits] for name, terms in op.items()}) for op in chain)
+    return np.asarray(Graph(tuple(steps)).evaluate(values[None])[0])
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,8 @@ import numpy as np
 lazy from pyarrow.parquet import ParquetFile
 
 from tinysec.errors import TinysecError
-from tinysec.importers.model import used_features
 from tinysec.ir import Array, Model
+from tinysec.ir.real import used_features
 from tinysec.progress import note
 from tinysec.readers import matching
 from tinysec.readers.samples import is_recording

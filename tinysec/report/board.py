@@ -97,7 +97,7 @@ def validation_text(
     rows = len(result.answers)
     yield Text(f"Firmware: {describe(result.identity)}; self-test passed")
     yield Text(f"Bit-exact with the reference on {rows - len(result.wrong):,} of {rows:,} rows")
-    yield Text(f"Agrees with the float model on {result.agreement:.2%}")
+    yield Text(f"Agrees with the model on {result.agreement:.2%}")
     if truth is not None:
         yield Text(f"Agrees with the labels on {_accuracy(result, truth):.2%}")
     if result.resends:

@@ -25,12 +25,13 @@ def render(
     result: BenchResult,
     evidence: Evidence,
     rows: Array,
+    expected: Array,
     truth: Array | None,
     command: str,
 ) -> str:
-    """``truth`` holds class indices. ``command`` is what was typed to get this page."""
+    """``expected`` and ``truth`` hold class indices. ``command`` was typed to get this page."""
     sections = [
-        Section("Answers", _answers(bundle, result, rows, truth)),
+        Section("Answers", _answers(bundle, result, rows, expected, truth)),
         Section("Number formats", _formats(bundle)),
         Section("Cycles", _cycles(result)),
         Section("Worst case", _worst_case(result)),
@@ -41,7 +42,8 @@ def render(
         Section("Reproducing the build", _provenance(bundle, evidence, command)),
     ]
     blocks: list[Block] = [
-        f"{bundle.model.description}: {bundle.model.n_features:,} features, "
+        *([Note(bundle.change)] if bundle.change else []),
+        f"{(bundle.shrunk or bundle.model).description}: {bundle.model.n_features:,} features, "
         f"{len(bundle.model.classes):,} classes. {summary.verdict(result)[0]}",
         _headline(result),
         Note(
@@ -71,19 +73,17 @@ def _headline(result: BenchResult) -> Facts:
     return Facts(facts)
 
 
-def _answers(bundle: Bundle, result: BenchResult, rows: Array, truth: Array | None) -> list[Block]:
-    labels, actual, expected = (
-        bundle.model.labels,
-        bundle.run(rows).index,
-        bundle.expected(rows).index,
-    )
+def _answers(
+    bundle: Bundle, result: BenchResult, rows: Array, expected: Array, truth: Array | None
+) -> list[Block]:
+    labels, actual = bundle.model.labels, bundle.run(rows).index
     blocks: list[Block] = [
         summary.verdict(result)[1],
-        _confusion(expected, actual, labels, "float model", "The float model against the C."),
+        _confusion(expected, actual, labels, "model", "The model against the C."),
     ]
     if truth is not None and (known := truth >= 0).any():
         ours, theirs = (np.mean(side[known] == truth[known]) for side in (actual, expected))
-        caption = f"The labels against the C: accuracy {ours:.2%}; the float model's, {theirs:.2%}."
+        caption = f"The labels against the C: accuracy {ours:.2%}; the model's, {theirs:.2%}."
         blocks.append(_confusion(truth[known], actual[known], labels, "label", caption))
     return blocks
 

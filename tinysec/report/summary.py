@@ -51,6 +51,7 @@ def span(ends: Range | None) -> str:
 
 def summary(result: BenchResult) -> list[str | Table]:
     return [
+        *([result.shrunk] if result.shrunk else []),
         *verdict(result),
         speed_table(result),
         *memory_lines(result),
@@ -65,7 +66,7 @@ def verdict(result: BenchResult) -> list[str]:
     return [
         f"{result.name} ({result.backend} backend) on {result.board} at "
         f"{result.clock_hz / 1e6:g} MHz, {PLACEMENTS[result.placement]}.",
-        f"Bit-exact under {emulator} on {rows}, and agrees with the float model on "
+        f"Bit-exact under {emulator} on {rows}, and agrees with the model on "
         f"{result.agreement:.2%} of them."
         + " Give real rows with --data: both agreement and cycles depend on them."
         * result.synthetic,

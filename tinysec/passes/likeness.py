@@ -1,0 +1,63 @@
+"""Whether the user's rows are like those that the model was fitted on."""
+
+from itertools import takewhile
+
+import numpy as np
+
+from tinysec.ir import Array, Graph, Model
+from tinysec.ir.fitted import Fitted
+from tinysec.ir.forest import Forest
+from tinysec.ir.real import PER_FEATURE, Select, sentinels, used_features
+from tinysec.ir.stream import has_front
+from tinysec.passes.probes import ENOUGH_ROWS
+
+# In spreads. Chebyshev's inequality keeps a fair sample of any distribution well within both.
+_FAR_MEDIAN, _WIDE_IQR = 4, 6
+_TINY = 0.01  # of the values in training
+_LARGE_SHARE, _SURE_ROWS = 0.1, 20
+_MOST_VALUES = 1 << 21
+
+
+def unlike_columns(model: Model, rows: Array) -> Array:
+    """The features in which they plainly differ."""
+    if has_front(model) or model.kind != "classifier" or len(rows) < ENOUGH_ROWS:
+        return np.empty(0, np.intp)
+    most = max(_MOST_VALUES // model.n_features, ENOUGH_ROWS)
+    rows = rows[:: -(-len(rows) // most)].astype(np.float64)
+    unlike = np.zeros(model.n_features, bool)
+    if model.fitted:
+        missing = ~np.isfinite(rows) | np.isin(rows, sentinels(model.graph.ops))
+        # Where a value is missing, an imputer puts a typical one.
+        unlike |= _outside(model.fitted, np.where(missing, model.fitted.centre, rows))
+    unlike[_one_sided(model, rows)] = True
+    used = used_features(model)
+    return used[unlike[used]]
+
+
+def _outside(fitted: Fitted, rows: Array) -> Array:
+    with np.errstate(all="ignore"):
+        low, median, high = np.quantile(rows, (0.25, 0.5, 0.75), axis=0, method="nearest")
+        spread = np.maximum(fitted.spread, 1e-6 * np.abs(fitted.centre))
+        largest = np.abs(rows).max(axis=0)
+        return np.asarray(
+            (np.abs(median - fitted.centre) > _FAR_MEDIAN * spread)
+            | (high - low > _WIDE_IQR * spread)
+            | ((largest < _TINY * (np.abs(fitted.centre) + spread)) & (high > low))
+        )
+
+
+def _one_sided(model: Model, rows: Array) -> Array:
+    """Features of splits that sent many training rows each way, and send all of these one way."""
+    steps = tuple(takewhile(lambda op: isinstance(op, PER_FEATURE), model.graph.ops))
+    if not isinstance(forest := model.graph.ops[len(steps)], Forest):
+        return np.empty(0, np.intp)
+    whole = np.repeat(forest.samples[forest.roots], np.diff(forest.roots, append=len(forest.leaf)))
+    lesser = np.minimum(forest.samples[forest.left], forest.samples[forest.right]) / whole
+    large = (forest.leaf < 0) & (lesser >= max(_LARGE_SHARE, _SURE_ROWS / len(rows)))
+    feature, threshold = forest.feature[large], forest.threshold[large]
+    values = Graph(steps).evaluate(rows)
+    low, high = values.min(axis=0)[feature], values.max(axis=0)[feature]
+    feature = feature[(threshold < low) | (threshold >= high)]
+    for step in reversed(steps):
+        feature = step.columns[feature] if isinstance(step, Select) else feature
+    return np.asarray(feature)
