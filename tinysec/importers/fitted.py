@@ -38,7 +38,7 @@ def fitted_on(estimator: Any, width: int) -> Fitted | None:
             left_out = held["noise_variance_"] * (width - len(held["components_"]))
             variance = held["explained_variance_"] @ held["components_"] ** 2
             return known(held["mean_"], np.sqrt(variance + left_out))
-        if np.ndim(held.get("support_vectors_")) == 2 and held["support_vectors_"].size:
+        if isinstance(held.get("support_vectors_"), np.ndarray) and held["support_vectors_"].size:
             vectors = np.asarray(held["support_vectors_"], np.float64)
             spread = np.where(len(vectors) >= _FEWEST_VECTORS, vectors.std(axis=0), np.nan)
             examples = vectors[:: -(-len(vectors) // _MOST_EXAMPLES)]
