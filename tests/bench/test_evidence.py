@@ -62,7 +62,15 @@ def test_a_flip_changes_the_answers_that_it_should(linear, table):
     search |= {"original": point, "points": [point], "chosen": 0, "classes": []}
     manifest = replace(linear.bundle.manifest, details={"search": search})
     result = run_bench(linear.bundle, table[0], timed_rows=2)
-    html = render(replace(linear.bundle, manifest=manifest), result, gathered, *table, "tinysec")
+    html = render(
+        replace(linear.bundle, manifest=manifest),
+        result,
+        gathered,
+        table[0],
+        table[1],
+        table[1],
+        "tinysec",
+    )
     assert "The models that the search tried" in html
     assert "i" not in Page(html).tags
 
