@@ -20,7 +20,7 @@ class HostRun(NamedTuple):
 def cmsis_nn_arguments(bundle):
     if not (files := bundle.manifest.details.get("cmsis_nn_sources")):
         return []
-    from tinysec.device.cmsis_nn import source_tree
+    from tinysec.run.cmsis_nn import source_tree
 
     tree = source_tree(None)
     return ["-w", "-isystem", tree / "Include", *(tree / "Source" / file for file in files)]

@@ -20,9 +20,9 @@ from tinysec.budget.lesson import Lesson
 from tinysec.budget.quality import judge, macro_f1
 from tinysec.budget.trials import Trials
 from tinysec.cli import main
-from tinysec.importers import import_model
+from tinysec.frontend.importers import import_model
 from tinysec.ir.real import used_features
-from tinysec.options import Options
+from tinysec.support.options import Options
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 

@@ -21,7 +21,7 @@ import tinysec
 from tests.host import assert_bit_exact
 from tinysec import TinysecError
 from tinysec.cli import main
-from tinysec.importers import linear, steps
+from tinysec.frontend.importers import linear, steps
 from tinysec.ir.decide import Link
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")

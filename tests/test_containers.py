@@ -20,10 +20,10 @@ from sklearn.preprocessing import LabelEncoder, Normalizer, StandardScaler
 import tinysec
 from tinysec.cli import main
 from tinysec.cli.common import open_model
-from tinysec.errors import TinysecError
-from tinysec.importers import import_model, one_estimator
+from tinysec.frontend.files.models import ModelFile, load_model
+from tinysec.frontend.importers import import_model, one_estimator
 from tinysec.ir import store
-from tinysec.readers.models import ModelFile, load_model
+from tinysec.support.errors import TinysecError
 
 X, Y = load_wine(return_X_y=True)
 MODEL = make_pipeline(StandardScaler(), LogisticRegression()).fit(X, Y)

@@ -22,10 +22,10 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
-from tinysec.errors import TinysecError
-from tinysec.importers import import_model
+from tinysec.frontend.files.models import load_model
+from tinysec.frontend.importers import import_model
 from tinysec.ir import store
-from tinysec.readers.models import load_model
+from tinysec.support.errors import TinysecError
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 

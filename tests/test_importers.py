@@ -23,11 +23,11 @@ from sklearn.tree import DecisionTreeClassifier, ExtraTreeClassifier
 
 import tinysec
 from tests import pipelines
-from tinysec.errors import TinysecError
-from tinysec.importers import categories, import_model, parameters
-from tinysec.importers.registry import IMPORTERS
+from tinysec.frontend.files.allowed import resolve
+from tinysec.frontend.importers import categories, import_model, parameters
+from tinysec.frontend.importers.registry import IMPORTERS
 from tinysec.ir.real import Radial
-from tinysec.readers.allowed import resolve
+from tinysec.support.errors import TinysecError
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 

@@ -26,11 +26,11 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.svm import SVC
 
 from tests import pipelines, zoo
-from tinysec.errors import TinysecError
-from tinysec.importers import import_model
+from tinysec.frontend.files import models
+from tinysec.frontend.files.models import ModelFile, load_model
+from tinysec.frontend.importers import import_model
 from tinysec.ir import store
-from tinysec.readers import models
-from tinysec.readers.models import ModelFile, load_model
+from tinysec.support.errors import TinysecError
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 

@@ -13,8 +13,8 @@ import sklearn
 from sklearn.svm import SVC
 
 import tinysec
-from tinysec.errors import TinysecError
-from tinysec.readers.models import ModelFile
+from tinysec.frontend.files.models import ModelFile
+from tinysec.support.errors import TinysecError
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 

@@ -21,7 +21,7 @@ JOBS = """
 import signal, tempfile, time
 from pathlib import Path
 from tinysec import workers
-from tinysec.device import process
+from tinysec.run import process
 
 def job():
     with tempfile.TemporaryDirectory():

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from tinysec.errors import TinysecError
-from tinysec.readers import delimited
-from tinysec.readers.table import read_table
+from tinysec.data import delimited
+from tinysec.data.table import read_table
+from tinysec.support.errors import TinysecError
 
 NAMES = ["rss", "sjnr", "gain"]
 NOTES = ["ok", "ok", "", '5" dish', '"a, b; c"', '"two\nlines"', "#4", "total loss"]

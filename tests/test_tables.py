@@ -8,10 +8,10 @@ from sklearn.compose import ColumnTransformer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
-from tinysec.errors import TinysecError
-from tinysec.importers import import_model
-from tinysec.readers import delimited
-from tinysec.readers.tables import read_chunks, read_labelled, rows_for
+from tinysec.data import delimited
+from tinysec.data.tables import read_chunks, read_labelled, rows_for
+from tinysec.frontend.importers import import_model
+from tinysec.support.errors import TinysecError
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 

@@ -2,11 +2,11 @@
 
 # Lazy, so that the command line starts without numpy.
 lazy from tinysec.api import Compiled, compile, load
-lazy from tinysec.errors import TinysecError
 lazy from tinysec.estimators.detector import AdaptiveThreshold
 lazy from tinysec.estimators.spectrogram import Context, SpectralSummary, Spectrogram
 lazy from tinysec.estimators.traffic import TrafficFeatures
 lazy from tinysec.ir.pilots import estimate_link
+lazy from tinysec.support.errors import TinysecError
 
 __version__ = "0.2.0"
 __all__ = [

@@ -7,16 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from tinysec.assets import BOARDS
-from tinysec.bundle import Bundle
-from tinysec.checks.export import Check
-from tinysec.checks.library import Library
+from tinysec.codegen.emit import name_from_stem
 from tinysec.compiler import compile_checked
-from tinysec.emit import name_from_stem
-from tinysec.errors import TinysecError
-from tinysec.importers import one_estimator
+from tinysec.data.tables import Rows, rows_for
+from tinysec.frontend.files.models import ModelFile
+from tinysec.frontend.importers import one_estimator
 from tinysec.ir import INVALID, Array
-from tinysec.options import (
+from tinysec.ir.bundle import Bundle
+from tinysec.passes.checks.export import Check
+from tinysec.passes.checks.library import Library
+from tinysec.support.assets import BOARDS
+from tinysec.support.errors import TinysecError
+from tinysec.support.options import (
     BACKENDS,
     DEFAULT_AGREEMENT,
     DEFAULT_BOARD,
@@ -25,8 +27,6 @@ from tinysec.options import (
     parse_duration,
     parse_size,
 )
-from tinysec.readers.models import ModelFile
-from tinysec.readers.tables import Rows, rows_for
 lazy from tinysec.bench import run_bench
 lazy from tinysec.budget import fit_budget
 lazy from tinysec.report.summary import BenchReport

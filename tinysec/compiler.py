@@ -2,19 +2,19 @@
 
 from typing import Any
 
-from tinysec.bundle import Bundle
-from tinysec.checks.export import Check
-from tinysec.checks.library import Library
-from tinysec.emit import check_name, emit
+from tinysec.codegen.emit import check_name, emit
+from tinysec.codegen.kernels.code import Context
+from tinysec.codegen.kernels.generate import generate
 from tinysec.ir import Array, Model
+from tinysec.ir.bundle import Bundle
 from tinysec.ir.stream import row_bytes
-from tinysec.kernels.code import Context
-from tinysec.kernels.generate import generate
-from tinysec.options import Options
+from tinysec.passes.checks.export import Check
+from tinysec.passes.checks.library import Library
 from tinysec.passes.lower import lower
 from tinysec.passes.request import Request
-from tinysec.placement import room
-from tinysec.targets import load_board
+from tinysec.support.options import Options
+from tinysec.targets.boards import load_board
+from tinysec.targets.placement import room
 
 
 def compile_model(source: Any, rows: Array | None, options: Options) -> Bundle:

@@ -76,7 +76,7 @@ int32_t tinysec_infer_fixed(const void *row)
 
 #endif
 
-/* Small rows travel several to a frame. BATCH_BYTES is also in tinysec/placement.py. */
+/* Small rows travel several to a frame. BATCH_BYTES is also in tinysec/targets/placement.py. */
 #define BATCH_BYTES 1024
 #define ANSWER_WORDS (1 + MACRO(N_SCORES))
 #define PAIR_BYTES (ROW_BYTES + ANSWER_WORDS * sizeof(int64_t))

@@ -4,7 +4,7 @@
 
 #include <stdint.h>
 
-/* In the order of KINDS in tinysec/device/protocol.py. */
+/* In the order of KINDS in tinysec/run/protocol.py. */
 #define TINYSEC_CLASSIFIER 0
 #define TINYSEC_DETECTOR 1
 #define TINYSEC_STREAM 2

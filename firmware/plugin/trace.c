@@ -1,5 +1,5 @@
 /* A QEMU plugin that records each instruction's address and the addresses that it reads or writes.
- * It runs on the host. The format is in tinysec/device/trace.py.
+ * It runs on the host. The format is in tinysec/run/trace.py.
  *
  * Distributions ship no header for older QEMUs, so the few calls used are declared here.
  * PLUGIN_VERSION is the interface of the host's QEMU. Of these calls, only version 7 changes any. */

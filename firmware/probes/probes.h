@@ -9,7 +9,7 @@
 #define PROBES_N_SCORES 1
 
 typedef struct {
-    uint32_t program; /* an index into PROGRAMS in tinysec/deploy/calibrate.py */
+    uint32_t program; /* an index into PROGRAMS in tinysec/bench/calibrate.py */
     uint32_t passes;
 } probes_input_t;
 

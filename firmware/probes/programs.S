@@ -1,5 +1,5 @@
 /* Each program repeats, r0 times, a body whose cost turns on one unknown of the timing model.
- * Their order is that of PROGRAMS in tinysec/deploy/calibrate.py. */
+ * Their order is that of PROGRAMS in tinysec/bench/calibrate.py. */
     .syntax unified
     .thumb
 

@@ -1,4 +1,4 @@
-// Records a run in the format of tinysec/device/trace.py. Renode compiles this when included.
+// Records a run in the format of tinysec/run/trace.py. Renode compiles this when included.
 // Its own tracer will not do: FPU and doubleword accesses arrive with the address of the
 // instruction's second halfword, and it then drops them and the rest of their block.
 using System.Collections.Generic;

@@ -9,7 +9,7 @@
 #include "board.h"
 #include "registers.h"
 
-/* clock.c. What went wrong in start-up, in the order of PROBLEMS in tinysec/device/protocol.py. */
+/* clock.c. What went wrong in start-up, in the order of PROBLEMS in tinysec/run/protocol.py. */
 enum { NO_SUPPLY = 1, NO_VOLTAGE = 2, NO_OSCILLATOR = 4, NO_PLL = 8 };
 uint32_t clock_start(bool supply_ready);
 uint32_t clock_hz(void);

@@ -1,4 +1,4 @@
-/* Boots, runs the self-test, and serves the protocol. tinysec/device/protocol.py is its peer. */
+/* Boots, runs the self-test, and serves the protocol. tinysec/run/protocol.py is its peer. */
 #include "adapter.h"
 #include "firmware.h"
 

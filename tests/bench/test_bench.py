@@ -16,9 +16,9 @@ import tinysec
 from tinysec.bench import footprint, harness, run, run_bench
 from tinysec.bench.linking import link_export
 from tinysec.bench.suite.workloads import fit
-from tinysec.errors import TinysecError
-from tinysec.image.model import pack_rows
-from tinysec.options import BACKENDS
+from tinysec.run.image.model import pack_rows
+from tinysec.support.errors import TinysecError
+from tinysec.support.options import BACKENDS
 
 pytestmark = pytest.mark.usefixtures("emulator")
 

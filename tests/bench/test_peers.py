@@ -17,10 +17,10 @@ from tinysec.bench.harness import QemuProgram
 from tinysec.bench.peers import build, peers_for
 from tinysec.bench.peers.peer import CannotTake, Peer, PeerCode, Task
 from tinysec.bench.suite.workloads import fit
-from tinysec.image.layout import lay_out
-from tinysec.importers import import_model
-from tinysec.options import Options
-from tinysec.targets import load_board
+from tinysec.frontend.importers import import_model
+from tinysec.run.image.layout import lay_out
+from tinysec.support.options import Options
+from tinysec.targets.boards import load_board
 
 pytestmark = pytest.mark.usefixtures("emulator")
 

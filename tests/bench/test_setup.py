@@ -3,8 +3,8 @@ import json
 import pytest
 
 from tinysec.bench import demo
-from tinysec.device import cmsis_nn
-from tinysec.errors import TinysecError
+from tinysec.run import cmsis_nn
+from tinysec.support.errors import TinysecError
 
 
 def test_doctor_finds_the_tools(cli, emulator):
@@ -27,7 +27,7 @@ def test_a_folder_that_is_not_cmsis_nn(tmp_path):
 
 
 def test_the_demo_without_cmsis_nn_says_why(cli, emulator, tmp_path, monkeypatch):
-    monkeypatch.setattr("tinysec.device.pinned.cache_dir", lambda _name: tmp_path)
+    monkeypatch.setattr("tinysec.run.pinned.cache_dir", lambda _name: tmp_path)
     monkeypatch.setenv("PIP_NO_INDEX", "1")
     monkeypatch.setenv("PIP_FIND_LINKS", str(tmp_path))
     first = dict(list(demo._estimators().items())[:1])

@@ -9,9 +9,9 @@ from sklearn.neural_network import MLPClassifier
 
 import tinysec
 from tinysec.cli import main
-from tinysec.device import renode as renode_driver
-from tinysec.errors import TinysecError
-from tinysec.image.firmware import build
+from tinysec.run import renode as renode_driver
+from tinysec.run.image.firmware import build
+from tinysec.support.errors import TinysecError
 
 
 @pytest.fixture(scope="session")

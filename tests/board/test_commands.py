@@ -14,15 +14,15 @@ import numpy as np
 import pytest
 
 import tinysec
+from tinysec.bench import validate as validation
 from tinysec.bench.run import run_bench
-from tinysec.deploy import validate as validation
-from tinysec.device import link
-from tinysec.device import renode as renode_driver
-from tinysec.device.elf import Elf
-from tinysec.errors import TinysecError
-from tinysec.image.firmware import build
-from tinysec.image.model import TOOLCHAIN_FILE
-from tinysec.targets import load_board
+from tinysec.run import link
+from tinysec.run import renode as renode_driver
+from tinysec.run.elf import Elf
+from tinysec.run.image.firmware import build
+from tinysec.run.image.model import TOOLCHAIN_FILE
+from tinysec.support.errors import TinysecError
+from tinysec.targets.boards import load_board
 
 ROOT = Path(__file__).parents[2]
 BOARD = load_board()

@@ -13,17 +13,17 @@ from sklearn.svm import SVC
 
 import tinysec
 from tests.detector.streams import hostile, recording
-from tinysec.deploy.validate import validate
-from tinysec.device.elf import Elf
-from tinysec.device.link import Link
-from tinysec.device.protocol import END, Command, Frame, Status
-from tinysec.device.renode import chip_registers
-from tinysec.errors import TinysecError
-from tinysec.image.firmware import build
-from tinysec.image.model import pack_rows
+from tinysec.bench.validate import validate
 from tinysec.ir.spectral import example_rows
-from tinysec.placement import STACK_BYTES
-from tinysec.targets import load_board
+from tinysec.run.elf import Elf
+from tinysec.run.image.firmware import build
+from tinysec.run.image.model import pack_rows
+from tinysec.run.link import Link
+from tinysec.run.protocol import END, Command, Frame, Status
+from tinysec.run.renode import chip_registers
+from tinysec.support.errors import TinysecError
+from tinysec.targets.boards import load_board
+from tinysec.targets.placement import STACK_BYTES
 from tinysec.timing import stack
 
 BOARD = load_board()
@@ -80,7 +80,7 @@ def assert_bit_exact(link, compiled, rows):
 def test_families_are_bit_exact(boot, table, estimator, backend):
     x, y = table
     if backend == "cmsis-nn":
-        from tinysec.device.cmsis_nn import source_tree
+        from tinysec.run.cmsis_nn import source_tree
 
         try:
             source_tree(None)

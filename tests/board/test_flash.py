@@ -13,9 +13,9 @@ pytest.importorskip("pyocd")
 from pyocd.probe import aggregator, stlink_probe
 
 from tests.board import stlink
-from tinysec.device import flash_memory, link, probe
-from tinysec.errors import TinysecError
-from tinysec.targets import load_board
+from tinysec.run import flash_memory, link, probe
+from tinysec.support.errors import TinysecError
+from tinysec.targets.boards import load_board
 
 BOARD = load_board()
 

@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tinysec.options import Options
-from tinysec.placement import RESERVED, DoesNotFit, Piece, place, room
-from tinysec.targets import load_board
+from tinysec.support.options import Options
+from tinysec.targets.boards import load_board
+from tinysec.targets.placement import RESERVED, DoesNotFit, Piece, place, room
 
 BOARD = load_board()
 KIB = 1024

@@ -2,10 +2,10 @@ from dataclasses import replace
 
 import pytest
 
-from tinysec.assets import BOARDS
-from tinysec.errors import TinysecError
-from tinysec.image.firmware import board_files
-from tinysec.targets import Estimate, builtin_boards, load_board, pll_for
+from tinysec.run.image.firmware import board_files
+from tinysec.support.assets import BOARDS
+from tinysec.support.errors import TinysecError
+from tinysec.targets.boards import Estimate, builtin_boards, load_board, pll_for
 
 HEAD = 'version = 1\nname = "mine"\nbase = "nucleo-h743zi2"\n'
 SPEED = "[[speeds]]\ncore_hz = {}\nmin_revision = {}\nvoltage_scale = {}\nflash_wait_states = {}\n"

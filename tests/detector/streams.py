@@ -1,7 +1,7 @@
 import numpy as np
 
-from tinysec.simulators.geo.link import Link
-from tinysec.simulators.geo.scenarios import Streams
+from tinysec.data.simulators.geo.link import Link
+from tinysec.data.simulators.geo.scenarios import Streams
 
 
 def stream(name, samples=4000, seed=0, link=None, **settings):

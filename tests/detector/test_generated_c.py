@@ -8,9 +8,9 @@ import pytest
 from tests.detector.streams import hostile, only, recording
 from tests.host import SANITIZE, STRICT
 from tinysec import AdaptiveThreshold, estimate_link
-from tinysec.bundle import Bundle
 from tinysec.compiler import compile_model
-from tinysec.options import Options
+from tinysec.ir.bundle import Bundle
+from tinysec.support.options import Options
 
 DETECTORS = {
     "robust": lambda: AdaptiveThreshold().fit(recording()),

@@ -6,8 +6,8 @@ from scipy.signal import lfilter
 
 from tests.detector.streams import hostile, only, recording, stream
 from tinysec import AdaptiveThreshold, TinysecError
+from tinysec.data.simulators.geo.link import Link
 from tinysec.estimators.detector_methods import watch
-from tinysec.simulators.geo.link import Link
 
 LEAST_ACCURACY = {
     **dict.fromkeys(["clean", "fades"], 0.999),

@@ -17,8 +17,8 @@ import tinysec
 from tests.detector.streams import hostile, recording
 from tests.forest.forests import FORMS, clouds
 from tests.stream.signals import STEPS, training_rows
-from tinysec.simulators.sparta.dataset import pass_rows
-from tinysec.simulators.sparta.uplink import Scenario
+from tinysec.data.simulators.sparta.dataset import pass_rows
+from tinysec.data.simulators.sparta.uplink import Scenario
 from tinysec.training import threats
 
 _ROWS = 12

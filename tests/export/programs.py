@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tinysec.emit.literals import c_initializer
+from tinysec.codegen.emit.literals import c_initializer
 
 HERE = Path(__file__).parent
 M7 = "-mcpu=cortex-m7 -mthumb -mfpu=fpv5-d16 -mfloat-abi=hard"

@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from tinysec.bundle import Bundle
 from tinysec.cli import main
-from tinysec.errors import TinysecError
+from tinysec.ir.bundle import Bundle
+from tinysec.support.errors import TinysecError
 
 
 def export(*arguments):

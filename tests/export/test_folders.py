@@ -8,7 +8,7 @@ from click.testing import CliRunner
 
 import tinysec
 from tinysec.cli import main
-from tinysec.files import LEDGER, OutputFolder
+from tinysec.support.files import LEDGER, OutputFolder
 
 pytestmark = pytest.mark.usefixtures("folder")
 EDIT = b"\nadd_executable(app main.c)\n"

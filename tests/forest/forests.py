@@ -6,7 +6,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 from tinysec.compiler import compile_model
 from tinysec.ir.forest_keys import floats_of
-from tinysec.options import Options
+from tinysec.support.options import Options
 
 
 def clouds(features, classes, rows=300, gap=1.0, seed=0):

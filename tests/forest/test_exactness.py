@@ -15,7 +15,7 @@ from sklearn.tree import DecisionTreeClassifier
 from tests.forest.forests import awkward_rows, clouds, compiled, sklearn_index
 from tests.host import assert_bit_exact
 from tinysec import TinysecError
-from tinysec.importers import import_model
+from tinysec.frontend.importers import import_model
 
 SCALERS = {
     "standard": StandardScaler,

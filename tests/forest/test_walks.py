@@ -18,11 +18,11 @@ from tests.forest.forests import (
 from tests.host import STRICT, assert_bit_exact
 from tinysec.bench import run_bench
 from tinysec.bench.harness import QemuProgram
-from tinysec.image.layout import lay_out
-from tinysec.image.model import compile_bundle, heat_of, pack_rows
-from tinysec.kernels.forest import trees, votes
-from tinysec.options import Options
-from tinysec.targets import load_board
+from tinysec.codegen.kernels.forest import trees, votes
+from tinysec.run.image.layout import lay_out
+from tinysec.run.image.model import compile_bundle, heat_of, pack_rows
+from tinysec.support.options import Options
+from tinysec.targets.boards import load_board
 
 
 @cache

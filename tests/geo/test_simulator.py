@@ -7,9 +7,9 @@ from click.testing import CliRunner
 
 from tinysec import TinysecError, estimate_link
 from tinysec.cli import main
-from tinysec.simulators.geo.experiments import Experiments
-from tinysec.simulators.geo.link import WAVEFORMS, Link, linear
-from tinysec.simulators.geo.orbits import Fleet, read_tles
+from tinysec.data.simulators.geo.experiments import Experiments
+from tinysec.data.simulators.geo.link import WAVEFORMS, Link, linear
+from tinysec.data.simulators.geo.orbits import Fleet, read_tles
 
 
 def simulate(*arguments):

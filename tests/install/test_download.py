@@ -17,8 +17,8 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from tinysec.device import download, pinned, pip_config
-from tinysec.errors import TinysecError
+from tinysec.run import download, pinned, pip_config
+from tinysec.support.errors import TinysecError
 
 FILENAME = "kernels-1.0.tar.gz"
 

@@ -4,17 +4,17 @@ from itertools import pairwise
 
 import numpy as np
 
-from tinysec.emit import emit
+from tinysec.codegen.emit import emit
+from tinysec.codegen.kernels.code import Context
+from tinysec.codegen.kernels.generate import generate
 from tinysec.ir import Graph, Model
 from tinysec.ir.activations import Decide, Narrow, Refine
 from tinysec.ir.decide import Argmax
 from tinysec.ir.dense import LANE_GROUP, CmsisDense, Dense, Plane, lane_weights
 from tinysec.ir.inputs import Gather, Quantize
 from tinysec.ir.program import Gaussian, Program
-from tinysec.kernels.code import Context
-from tinysec.kernels.generate import generate
-from tinysec.options import Options
-from tinysec.targets import load_board
+from tinysec.support.options import Options
+from tinysec.targets.boards import load_board
 
 BITS = {"int32": 32, "sparse32": 32, "s8": 8}
 

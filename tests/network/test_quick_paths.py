@@ -15,8 +15,8 @@ from sklearn.svm import SVC
 import tinysec
 from tinysec.bench.run import run_bench
 from tinysec.compiler import compile_model
-from tinysec.importers import import_model
-from tinysec.options import Options
+from tinysec.frontend.importers import import_model
+from tinysec.support.options import Options
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 

@@ -11,13 +11,13 @@ from sklearn.svm import LinearSVC
 
 import tinysec
 from tests.zoo import CASES
-from tinysec.errors import TinysecError
-from tinysec.importers import import_model
+from tinysec.frontend.importers import import_model
 from tinysec.ir import Graph
-from tinysec.options import Options
 from tinysec.passes.gate import shortfall
 from tinysec.passes.network import lower_network
 from tinysec.passes.request import Request
+from tinysec.support.errors import TinysecError
+from tinysec.support.options import Options
 
 
 @pytest.fixture(scope="module")

@@ -13,8 +13,8 @@ from click.testing import CliRunner
 import tinysec
 from tests.host import STRICT, run_on_host
 from tinysec.cli import main
-from tinysec.readers.tables import rows_for
-from tinysec.targets import load_board
+from tinysec.data.tables import rows_for
+from tinysec.targets.boards import load_board
 
 ARCHIVE = Path(__file__).with_name("0.1.0.tar.xz")
 with tarfile.open(ARCHIVE) as archive:

@@ -14,10 +14,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from tinysec.cli import main
+from tinysec.data.simulators.sparta import ccsds, schedule, waveforms
+from tinysec.data.simulators.sparta.dataset import join, pass_rows
+from tinysec.data.simulators.sparta.uplink import PROFILES, Scenario, simulate_pass
 from tinysec.ir.traffic import COLUMN
-from tinysec.simulators.sparta import ccsds, schedule, waveforms
-from tinysec.simulators.sparta.dataset import join, pass_rows
-from tinysec.simulators.sparta.uplink import PROFILES, Scenario, simulate_pass
 from tinysec.training import threats
 
 FUSED = threats.Layout(iq=False, traffic=True)

@@ -10,7 +10,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.neural_network import MLPClassifier
 
 from tinysec.cli import main
-from tinysec.simulators.sparta.schedule import CLASSES
+from tinysec.data.simulators.sparta.schedule import CLASSES
 from tinysec.studies import jobs
 from tinysec.studies.sparta import models, plan, scoring, theory
 from tinysec.training.scores import Scores

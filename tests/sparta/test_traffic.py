@@ -8,9 +8,9 @@ from sklearn.preprocessing import StandardScaler
 import tinysec
 from tests.stream.signals import host_stream
 from tinysec.bench import run_bench
+from tinysec.data.simulators.sparta.dataset import join, pass_rows
+from tinysec.data.simulators.sparta.uplink import Scenario
 from tinysec.ir.traffic import COLUMN, FEATURES, RECORD
-from tinysec.simulators.sparta.dataset import join, pass_rows
-from tinysec.simulators.sparta.uplink import Scenario
 from tinysec.training import threats
 
 READINGS = [1000 + (7 * i) % 11 - 5 for i in range(32)]

@@ -13,9 +13,9 @@ from scipy.io import wavfile
 from tests.stream.signals import fitted
 from tinysec import TinysecError
 from tinysec.cli import main
-from tinysec.detection import detect
+from tinysec.data.recordings import Recording, open_source
 from tinysec.ir.spectral import counts, example_rows
-from tinysec.readers.recordings import Recording, open_source
+from tinysec.run.detection import detect
 
 ROWS = counts(example_rows(4)[[0, 2]])
 PAIRS = ROWS.reshape(-1, 2)

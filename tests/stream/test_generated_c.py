@@ -17,8 +17,8 @@ from tests.stream.signals import (
     scipy_patches,
     training_rows,
 )
+from tinysec.data.recordings import read_whole
 from tinysec.ir.spectral_fixed import cells_of
-from tinysec.readers.recordings import read_whole
 
 
 def hard_rows(name):

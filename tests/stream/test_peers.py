@@ -10,9 +10,9 @@ from tinysec.bench.harness import QemuProgram
 from tinysec.bench.peers.build import builds
 from tinysec.bench.peers.peer import Task
 from tinysec.bench.peers.stream import PEERS
-from tinysec.image.layout import lay_out
 from tinysec.ir.spectral import pack_rows
-from tinysec.targets import load_board
+from tinysec.run.image.layout import lay_out
+from tinysec.targets.boards import load_board
 
 
 @pytest.mark.parametrize("name", ["CMSIS-DSP float", "CMSIS-DSP Q15, table log"])

@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from tinysec.device import qemu
-from tinysec.device.elf import Elf
+from tinysec.run import qemu
+from tinysec.run.elf import Elf
 from tinysec.timing import memory_map
 from tinysec.timing.profiler import Profiler
 

@@ -10,12 +10,12 @@ from sklearn.neural_network import MLPClassifier
 from tinysec.bench.bounds import worst_case_of
 from tinysec.bench.harness import QemuProgram
 from tinysec.compiler import compile_model
-from tinysec.device import qemu
-from tinysec.device.elf import Elf
-from tinysec.image.layout import lay_out
-from tinysec.image.model import compile_bundle, heat_of, pack_rows
-from tinysec.options import Options
-from tinysec.targets import load_board
+from tinysec.run import qemu
+from tinysec.run.elf import Elf
+from tinysec.run.image.layout import lay_out
+from tinysec.run.image.model import compile_bundle, heat_of, pack_rows
+from tinysec.support.options import Options
+from tinysec.targets.boards import load_board
 from tinysec.timing import memory_map, stack, worst_case
 from tinysec.timing.graph import UnboundedError
 from tinysec.timing.profiler import Profiler

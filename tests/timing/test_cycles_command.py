@@ -11,8 +11,8 @@ import pytest
 from click.testing import CliRunner
 
 from tinysec.cli import main
-from tinysec.device import process, qemu, renode, toolchain
-from tinysec.errors import TinysecError
+from tinysec.run import process, qemu, renode, toolchain
+from tinysec.support.errors import TinysecError
 
 WORK = """
 int semihost(int, const void *);
@@ -154,7 +154,7 @@ def wait_until(condition):
 def test_a_signal_leaves_no_process_behind(require, tmp_path, ending):
     require("ps")
     tool = "sleep 600 & echo $! > draft; mv draft pid; wait"
-    script = f"from tinysec.device.process import run; run(['sh', '-c', {tool!r}], what='x')"
+    script = f"from tinysec.run.process import run; run(['sh', '-c', {tool!r}], what='x')"
     script = f"import signal; signal.signal(signal.SIGINT, signal.default_int_handler); {script}"
     env = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])}
     with subprocess.Popen([sys.executable, "-c", script], cwd=tmp_path, env=env) as parent:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tinysec.device.elf import Elf, Section
+from tinysec.run.elf import Elf, Section
 from tinysec.timing.decode import decode
 from tinysec.timing.isa import FLAGS, FP_FLAGS, GE_FLAGS, S0, Flow, Unit
 

@@ -5,10 +5,10 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from tinysec.device import qemu
-from tinysec.device.elf import Elf
-from tinysec.errors import TinysecError
-from tinysec.targets import load_board
+from tinysec.run import qemu
+from tinysec.run.elf import Elf
+from tinysec.support.errors import TinysecError
+from tinysec.targets.boards import load_board
 from tinysec.timing import memory_map
 from tinysec.timing.profiler import Profiler
 

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
+from tinysec.bench import calibrate
 from tinysec.cli import main
-from tinysec.deploy import calibrate
-from tinysec.targets import Estimate, load_board
+from tinysec.targets.boards import Estimate, load_board
 
 HIDDEN = {
     "word_load_to_base": 3,

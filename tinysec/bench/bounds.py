@@ -6,11 +6,11 @@ import numpy as np
 
 from tinysec.bench.harness import QemuProgram
 from tinysec.bench.speed import ENTRY_POINTS, rows_within
-from tinysec.bundle import Bundle
-from tinysec.device.elf import Elf
-from tinysec.device.trace import Listener
-from tinysec.image.model import pack_rows
 from tinysec.ir import Array
+from tinysec.ir.bundle import Bundle
+from tinysec.run.elf import Elf
+from tinysec.run.image.model import pack_rows
+from tinysec.run.trace import Listener
 from tinysec.timing import worst_case
 from tinysec.timing.profile import WorstCase
 

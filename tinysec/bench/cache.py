@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import joblib
 
-from tinysec import assets
+from tinysec.support import assets
 
 T = TypeVar("T")
 _CACHE_BYTES = "1G"

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 
-from tinysec import assets, placement, progress
 from tinysec.bench.cache import digest_of, remembered
 from tinysec.bench.harness import QemuProgram
 from tinysec.bench.peers import peers_for
@@ -16,21 +15,23 @@ from tinysec.bench.peers.build import Built, builds
 from tinysec.bench.peers.peer import CannotTake, Peer, Task
 from tinysec.bench.result import FAILED, MEASURED, PeerResult, Speed
 from tinysec.bench.speed import has_trees, measure, rows_within
-from tinysec.bundle import Bundle
-from tinysec.device import toolchain
-from tinysec.errors import TinysecError
-from tinysec.image.layout import lay_out
-from tinysec.image.model import pack_rows
 from tinysec.ir import Array, Kind
-from tinysec.options import Options
-from tinysec.targets import Board, load_board
+from tinysec.ir.bundle import Bundle
+from tinysec.run import toolchain
+from tinysec.run.image.layout import lay_out
+from tinysec.run.image.model import pack_rows
+from tinysec.support import assets, progress
+from tinysec.support.errors import TinysecError
+from tinysec.support.options import Options
+from tinysec.targets import placement
+from tinysec.targets.boards import Board, load_board
 from tinysec.timing.profile import Profile
 
 _STEADY_ROWS = 4  # without trees, a peer takes nearly the same path on every row
 _CHECKED = (50_000_000, 10_000)  # how much to run for a peer's agreement: work, and rows
 _RESULTS_DEPEND_ON = (
     *("bench/compare.py", "bench/harness.py", "bench/peers", "bench/result.py", "bench/speed.py"),
-    *("image/layout.py", "passes/fold.py", "placement.py", "timing/cortex-m7.toml"),
+    *("run/image/layout.py", "passes/fold.py", "targets/placement.py", "timing/cortex-m7.toml"),
     *(f"timing/{name}.py" for name in ("caches", "decode", "isa", "memory_map", "parameters")),
     *(f"timing/{name}.py" for name in ("pipeline", "predictor", "profiler", "program")),
     *(f"timing/{name}.py" for name in ("jit", "replay", "steps")),

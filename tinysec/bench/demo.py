@@ -17,14 +17,14 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
 
-from tinysec import progress
 from tinysec.bench.result import BenchResult
 from tinysec.bench.run import require_tools, run_bench
 from tinysec.bench.suite.workloads import fit
 from tinysec.compiler import compile_model
-from tinysec.device.cmsis_nn import source_tree
-from tinysec.errors import TinysecError
-from tinysec.options import BACKENDS, Options
+from tinysec.run.cmsis_nn import source_tree
+from tinysec.support import progress
+from tinysec.support.errors import TinysecError
+from tinysec.support.options import BACKENDS, Options
 
 _TIMED_ROWS = 100
 

@@ -7,17 +7,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tinysec import progress
 from tinysec.bench.harness import QemuProgram
 from tinysec.bench.linking import link_export
 from tinysec.bench.speed import rows_within
-from tinysec.bundle import Bundle
-from tinysec.device import toolchain
-from tinysec.errors import TinysecError
-from tinysec.image.layout import Layout
-from tinysec.image.model import TOOLCHAIN_FILE, pack_rows
 from tinysec.ir import Array
-from tinysec.options import Options
+from tinysec.ir.bundle import Bundle
+from tinysec.run import toolchain
+from tinysec.run.image.layout import Layout
+from tinysec.run.image.model import TOOLCHAIN_FILE, pack_rows
+from tinysec.support import progress
+from tinysec.support.errors import TinysecError
+from tinysec.support.options import Options
 from tinysec.timing.profiler import Profiler
 
 FLIPS = 100

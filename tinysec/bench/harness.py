@@ -6,14 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
-from tinysec.assets import FIRMWARE
-from tinysec.device import process, qemu, toolchain
-from tinysec.device.elf import Elf
-from tinysec.device.trace import Listener
-from tinysec.errors import TinysecError
-from tinysec.image.layout import Layout
-from tinysec.image.model import ADAPTER, TOOLCHAIN_FILE
 from tinysec.ir import Answers, Array
+from tinysec.run import process, qemu, toolchain
+from tinysec.run.elf import Elf
+from tinysec.run.image.layout import Layout
+from tinysec.run.image.model import ADAPTER, TOOLCHAIN_FILE
+from tinysec.run.trace import Listener
+from tinysec.support.assets import FIRMWARE
+from tinysec.support.errors import TinysecError
 from tinysec.timing.memory_map import MemoryMap, Window, on_board, zero_wait
 
 _JOB_ADDRESS = 0x6000_0000

@@ -1,11 +1,11 @@
 """An export, compiled and placed for the bench, and its size."""
 
 from tinysec.bench.harness import QemuProgram
-from tinysec.bundle import Bundle, Manifest
-from tinysec.image.layout import Layout, lay_out
-from tinysec.image.model import compile_bundle, heat_of
-from tinysec.options import Options
-from tinysec.targets import load_board
+from tinysec.ir.bundle import Bundle, Manifest
+from tinysec.run.image.layout import Layout, lay_out
+from tinysec.run.image.model import compile_bundle, heat_of
+from tinysec.support.options import Options
+from tinysec.targets.boards import load_board
 
 
 def link_export(bundle: Bundle, options: Options, placement: str = "board") -> QemuProgram:

@@ -7,13 +7,13 @@ from pathlib import Path
 import numpy as np
 
 from tinysec.bench.harness import Replies
-from tinysec.device import renode
-from tinysec.device.elf import Elf
-from tinysec.device.link import Link
-from tinysec.device.trace import Listener
-from tinysec.image import firmware
-from tinysec.image.layout import Layout
 from tinysec.ir import Answers, Array
+from tinysec.run import renode
+from tinysec.run.elf import Elf
+from tinysec.run.image import firmware
+from tinysec.run.image.layout import Layout
+from tinysec.run.link import Link
+from tinysec.run.trace import Listener
 from tinysec.timing.memory_map import on_board
 
 _ROWS_PER_TRACE = 256  # bounds the file that holds a trace

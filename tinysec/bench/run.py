@@ -6,22 +6,22 @@ from dataclasses import asdict, replace
 
 import numpy as np
 
-from tinysec import progress
 from tinysec.bench.bounds import worst_case_of
 from tinysec.bench.harness import JOB_BYTES, QemuProgram
 from tinysec.bench.linking import flash_bytes, link_export
 from tinysec.bench.result import BenchResult, LayerCost
 from tinysec.bench.speed import Program, measure, rows_within
-from tinysec.bundle import Bundle, Manifest
-from tinysec.device import toolchain
-from tinysec.device.elf import Elf
-from tinysec.errors import TinysecError
-from tinysec.image.layout import MODES
-from tinysec.image.model import pack_rows
 from tinysec.ir import INVALID, Answers, Array
+from tinysec.ir.bundle import Bundle, Manifest
 from tinysec.ir.spectral import PATCH_SAMPLES, SAMPLE_RATE
-from tinysec.options import Options
 from tinysec.passes.gate import agreement
+from tinysec.run import toolchain
+from tinysec.run.elf import Elf
+from tinysec.run.image.layout import MODES
+from tinysec.run.image.model import pack_rows
+from tinysec.support import progress
+from tinysec.support.errors import TinysecError
+from tinysec.support.options import Options
 from tinysec.timing import stack
 from tinysec.timing.profile import Cost, Profile
 lazy from tinysec.bench.compare import compare_peers

@@ -7,11 +7,11 @@ import numpy as np
 
 from tinysec.bench.harness import JOB_BYTES, Replies
 from tinysec.bench.result import Range, Speed, Spread
-from tinysec.device.elf import Elf
-from tinysec.device.trace import Listener
-from tinysec.image.layout import Layout
 from tinysec.ir import Answers, Array, Kind, Model, Op
 from tinysec.ir.forest import Forest
+from tinysec.run.elf import Elf
+from tinysec.run.image.layout import Layout
+from tinysec.run.trace import Listener
 from tinysec.timing.memory_map import MemoryMap
 from tinysec.timing.profile import Profile
 from tinysec.timing.profiler import Profiler

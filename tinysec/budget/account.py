@@ -10,11 +10,11 @@ from tinysec.budget.cost import Cost
 from tinysec.budget.lesson import FAR
 from tinysec.budget.quality import Quality
 from tinysec.budget.trials import Trial, Trials
-from tinysec.bundle import Bundle
-from tinysec.errors import TinysecError
+from tinysec.codegen.kernels.code import c_comment
 from tinysec.ir import Array
-from tinysec.kernels.code import c_comment
-from tinysec.options import Options
+from tinysec.ir.bundle import Bundle
+from tinysec.support.errors import TinysecError
+from tinysec.support.options import Options
 
 _FAR_ROWS = 500
 _MOST_LISTED = 8

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 from tinysec.bench import footprint, run_bench
-from tinysec.bundle import Bundle
 from tinysec.ir import Array
-from tinysec.options import Options
-from tinysec.targets import load_board
+from tinysec.ir.bundle import Bundle
+from tinysec.support.options import Options
+from tinysec.targets.boards import load_board
 
 _CONFIRMING_ROWS = 32
 

@@ -8,8 +8,8 @@ from functools import partial
 
 from threadpoolctl import threadpool_limits
 
-from tinysec import workers
-from tinysec.progress import track
+from tinysec.support import workers
+from tinysec.support.progress import track
 
 
 def quietly[T](job: Callable[[], T]) -> T:

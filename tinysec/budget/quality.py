@@ -8,8 +8,8 @@ import numpy as np
 lazy from sklearn.metrics import f1_score
 
 from tinysec.ir import Array
-from tinysec.options import DEFAULT_AGREEMENT, Options
 from tinysec.passes.gate import shortfall
+from tinysec.support.options import DEFAULT_AGREEMENT, Options
 
 _RECALL_FACTOR = 5  # a class may lose five points of recall for each point of macro F1
 

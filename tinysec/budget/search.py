@@ -16,18 +16,18 @@ from tinysec.budget.lesson import Lesson, Means
 from tinysec.budget.pruning import pruning_means
 from tinysec.budget.trees import tree_means
 from tinysec.budget.trials import Trial, Trials
-from tinysec.bundle import Bundle
-from tinysec.checks.export import Check
+from tinysec.codegen.emit import check_name
 from tinysec.compiler import translate
-from tinysec.emit import check_name
-from tinysec.errors import TinysecError
+from tinysec.data.tables import Rows
 from tinysec.ir import INVALID, Model
+from tinysec.ir.bundle import Bundle
 from tinysec.ir.forest import Forest
 from tinysec.ir.graph import as_float32
-from tinysec.options import Options
-from tinysec.progress import working
-from tinysec.readers.tables import Rows
-from tinysec.targets import load_board
+from tinysec.passes.checks.export import Check
+from tinysec.support.errors import TinysecError
+from tinysec.support.options import Options
+from tinysec.support.progress import working
+from tinysec.targets.boards import load_board
 
 FEWEST_ROWS, FEWEST_OF_A_CLASS = 100, 20
 MOST_ROWS, _MOST_CELLS = 20_000, 1 << 26  # beyond these, the search takes a sample

@@ -14,11 +14,11 @@ from tinysec.budget import jobs, offsets, twins
 from tinysec.budget.cost import Cost, measure
 from tinysec.budget.lesson import Lesson, Means
 from tinysec.budget.quality import Quality, judge, macro_f1
-from tinysec.bundle import Bundle
 from tinysec.compiler import translate
-from tinysec.errors import TinysecError
 from tinysec.ir import INVALID, Array, Model
-from tinysec.options import Options
+from tinysec.ir.bundle import Bundle
+from tinysec.support.errors import TinysecError
+from tinysec.support.options import Options
 
 _FOLDS = 4
 _ENOUGH_JUDGED = 3000  # rows; with more data, two of the folds will do

@@ -13,7 +13,7 @@ lazy from pandas import DataFrame
 lazy from sklearn.base import clone
 lazy from sklearn.pipeline import Pipeline
 
-from tinysec.importers import import_model
+from tinysec.frontend.importers import import_model
 from tinysec.ir import Array, Model
 
 # With less of the training set than this, a twin would be weaker than the original.

@@ -7,8 +7,8 @@ from typing import Any
 import click
 
 from tinysec import __version__
-from tinysec.errors import TinysecError
-from tinysec.signals import unwinding
+from tinysec.support.errors import TinysecError
+from tinysec.support.signals import unwinding
 
 # Name to summary. The module is tinysec.cli.NAME, or tinysec.cli.GROUP_NAME within a group.
 _COMMANDS = {

@@ -14,8 +14,8 @@ from tinysec.cli.common import (
     open_model,
     print_json,
 )
-from tinysec.files import refuse_inputs, replacing
-from tinysec.progress import note, working
+from tinysec.support.files import refuse_inputs, replacing
+from tinysec.support.progress import note, working
 lazy from tinysec.api import Compiled
 lazy from tinysec.bench import BenchResult
 lazy from tinysec.bench.evidence import gather

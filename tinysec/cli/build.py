@@ -14,9 +14,9 @@ from tinysec.cli.common import (
     open_model,
     print_json,
 )
-lazy from tinysec.files import OutputFolder
-lazy from tinysec.image.firmware import board_files, build
 lazy from tinysec.report.board import memory_map, memory_table
+lazy from tinysec.run.image.firmware import board_files, build
+lazy from tinysec.support.files import OutputFolder
 
 
 @click.command("build")

@@ -7,14 +7,20 @@ from typing import Any, TypeVar
 
 import click
 
-from tinysec.errors import TinysecError
-from tinysec.options import BACKENDS, DEFAULT_AGREEMENT, DEFAULT_BOARD, parse_duration, parse_size
-from tinysec.progress import note
+from tinysec.support.errors import TinysecError
+from tinysec.support.options import (
+    BACKENDS,
+    DEFAULT_AGREEMENT,
+    DEFAULT_BOARD,
+    parse_duration,
+    parse_size,
+)
+from tinysec.support.progress import note
 lazy from tinysec import api
 lazy from tinysec.api import Compiled
-lazy from tinysec.bundle import MANIFEST, Bundle
-lazy from tinysec.emit import name_from_stem
-lazy from tinysec.readers.models import is_mlflow, stem_of
+lazy from tinysec.codegen.emit import name_from_stem
+lazy from tinysec.frontend.files.models import is_mlflow, stem_of
+lazy from tinysec.ir.bundle import MANIFEST, Bundle
 
 F = TypeVar("F", bound=Callable[..., Any])
 

@@ -6,9 +6,9 @@ import click
 lazy from rich.console import Console
 
 from tinysec.cli.common import PATH, json_option, print_json
-from tinysec.options import DEFAULT_BOARD
+from tinysec.support.options import DEFAULT_BOARD
 lazy from tinysec.report import cycles
-lazy from tinysec.targets import load_board
+lazy from tinysec.targets.boards import load_board
 lazy from tinysec.timing.run import profile_program
 
 

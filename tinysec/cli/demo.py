@@ -3,11 +3,11 @@ from pathlib import Path
 import click
 
 from tinysec.cli.common import PATH, force_option, json_option, print_json
-from tinysec.progress import note
+from tinysec.support.progress import note
 lazy from tinysec.bench.demo import run_demo
-lazy from tinysec.files import OutputFolder
 lazy from tinysec.report.summary import demo_blocks
 lazy from tinysec.report.terminal import as_text
+lazy from tinysec.support.files import OutputFolder
 
 
 @click.command("demo")

@@ -6,13 +6,13 @@ from pathlib import Path
 import click
 
 from tinysec.cli.common import PATH, force_option, json_option, open_model, print_json
-lazy from tinysec.detection import detect, require_stream
-lazy from tinysec.files import OutputFolder
+lazy from tinysec.data.recordings import Recording, open_source
 lazy from tinysec.ir.spectral import PATCH_SAMPLES, SAMPLE_RATE
-lazy from tinysec.progress import note
-lazy from tinysec.readers.recordings import Recording, open_source
 lazy from tinysec.report import detection as report
 lazy from tinysec.report.terminal import as_text
+lazy from tinysec.run.detection import detect, require_stream
+lazy from tinysec.support.files import OutputFolder
+lazy from tinysec.support.progress import note
 
 _MOST_GAIN = 200
 _TABLE, _PLOT = "verdicts.csv", "spectrogram.png"

@@ -9,13 +9,13 @@ from typing import Any
 import click
 lazy import numpy as np
 
-from tinysec import files, progress
 from tinysec.cli.common import PATH, json_option, print_json
+from tinysec.support import files, progress
+lazy from tinysec.data.tables import read_chunks
 lazy from tinysec.estimators import detector_file
 lazy from tinysec.estimators.detector_methods import Paper, Robust, watch
 lazy from tinysec.estimators.detector_readings import checked
 lazy from tinysec.ir.detector import COLUMNS, SIGNALS
-lazy from tinysec.readers.tables import read_chunks
 
 _SETTINGS = {"robust": ("false_alarm_rate", "drift_db"), "paper": ("window", "alpha", "beta_db")}
 

@@ -7,10 +7,10 @@ lazy from importlib.metadata import distributions
 import click
 
 from tinysec.cli.common import json_option, print_json
-from tinysec.errors import TinysecError
-lazy from tinysec.device import cmsis_nn, process, qemu, renode, toolchain
+from tinysec.support.errors import TinysecError
 lazy from tinysec.report.page import Table
 lazy from tinysec.report.terminal import as_text
+lazy from tinysec.run import cmsis_nn, process, qemu, renode, toolchain
 
 _EXTRAS = {
     "pyocd": ("board", "programs a board"),

@@ -13,8 +13,8 @@ from tinysec.cli.common import (
     open_model,
     print_json,
 )
-from tinysec.progress import note, working
-lazy from tinysec.bundle import export_folder
+from tinysec.support.progress import note, working
+lazy from tinysec.ir.bundle import export_folder
 
 
 @click.command("export")

@@ -4,17 +4,11 @@ from typing import Any
 
 import click
 
-from tinysec.cli.common import (
-    compile_options,
-    json_option,
-    model_argument,
-    open_model,
-    print_json,
-)
-lazy from tinysec.deploy.flash import flash
-lazy from tinysec.device import probe
-lazy from tinysec.image.firmware import build
+from tinysec.cli.common import compile_options, json_option, model_argument, open_model, print_json
 lazy from tinysec.report.board import describe
+lazy from tinysec.run import probe
+lazy from tinysec.run.flash import flash
+lazy from tinysec.run.image.firmware import build
 
 
 @click.command("flash")

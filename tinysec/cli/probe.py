@@ -7,10 +7,10 @@ from pathlib import Path
 import click
 
 from tinysec.cli.common import PATH, json_option, print_json
-from tinysec.options import DEFAULT_BOARD
-lazy from tinysec import files
-lazy from tinysec.deploy import calibrate
-lazy from tinysec.targets import builtin_boards, load_board
+from tinysec.support.options import DEFAULT_BOARD
+lazy from tinysec.bench import calibrate
+lazy from tinysec.support import files
+lazy from tinysec.targets.boards import builtin_boards, load_board
 
 
 @click.command("probe")

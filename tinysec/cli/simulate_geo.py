@@ -9,14 +9,14 @@ import click
 lazy import pyarrow as pa
 lazy from pyarrow import csv
 
-from tinysec import files, progress
 from tinysec.cli.common import PATH, F, force_option, json_option, print_json
-from tinysec.errors import TinysecError
-from tinysec.simulators.geo.experiments import Experiments
-from tinysec.simulators.geo.link import Link, Table
-from tinysec.simulators.geo.orbits import Fleet
-from tinysec.simulators.geo.scenarios import SCENARIOS, Streams
-from tinysec.simulators.geo.stationary import Stationary
+from tinysec.data.simulators.geo.experiments import Experiments
+from tinysec.data.simulators.geo.link import Link, Table
+from tinysec.data.simulators.geo.orbits import Fleet
+from tinysec.data.simulators.geo.scenarios import SCENARIOS, Streams
+from tinysec.data.simulators.geo.stationary import Stationary
+from tinysec.support import files, progress
+from tinysec.support.errors import TinysecError
 
 _SETTINGS = {"link": Link, "fixed": Stationary, "fleet": Fleet, "streams": Streams}
 _EXPERIMENTS = ("stationary", "trajectories", "approach", "scenarios")

@@ -6,9 +6,9 @@ from pathlib import Path
 import click
 
 from tinysec.cli.common import PATH, json_option, print_json
-from tinysec.errors import TinysecError
-lazy from tinysec.progress import track
-lazy from tinysec.simulators.sparta import dataset, schedule, uplink
+from tinysec.support.errors import TinysecError
+lazy from tinysec.data.simulators.sparta import dataset, schedule, uplink
+lazy from tinysec.support.progress import track
 
 _MAX_PATCHES = 100_000
 _DEFAULT_PATCHES = 1500

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import click
 
-from tinysec import files, progress
 from tinysec.cli.common import PATH, force_option, json_option, print_json
-lazy from tinysec.simulators.geo.experiments import Experiments
+from tinysec.support import files, progress
+lazy from tinysec.data.simulators.geo.experiments import Experiments
 lazy from tinysec.studies import jobs
 lazy from tinysec.studies.geo import page, results
 

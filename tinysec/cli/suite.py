@@ -3,8 +3,8 @@ from pathlib import Path
 import click
 
 from tinysec.cli.common import PATH, json_option, print_json
-from tinysec.errors import TinysecError
-from tinysec.progress import note
+from tinysec.support.errors import TinysecError
+from tinysec.support.progress import note
 lazy from tinysec.bench.suite.run import run_suite
 lazy from tinysec.bench.suite.workloads import workloads
 lazy from tinysec.report import suite

@@ -8,9 +8,9 @@ import click
 lazy import skops.io
 
 from tinysec.cli.common import PATH, json_option, print_json
-from tinysec.files import replacing
-from tinysec.progress import note, working
-lazy from tinysec.readers.tables import Labelled, read_labelled
+from tinysec.support.files import replacing
+from tinysec.support.progress import note, working
+lazy from tinysec.data.tables import Labelled, read_labelled
 lazy from tinysec.report.training import describe
 lazy from tinysec.training.fit import Fitted, check, fit
 lazy from tinysec.training.leaks import find_leaks

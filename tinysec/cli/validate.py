@@ -4,19 +4,13 @@ from typing import Any
 import click
 lazy from rich.console import Console
 
-from tinysec.cli.common import (
-    compile_options,
-    json_option,
-    model_argument,
-    open_model,
-    print_json,
-)
-from tinysec.errors import TinysecError
-from tinysec.progress import note
-lazy from tinysec.deploy.session import reached
-lazy from tinysec.deploy.validate import model_cycles, validate
+from tinysec.cli.common import compile_options, json_option, model_argument, open_model, print_json
+from tinysec.support.errors import TinysecError
+from tinysec.support.progress import note
+lazy from tinysec.bench.validate import model_cycles, validate
 lazy from tinysec.report.board import validation_json, validation_text
-lazy from tinysec.targets import load_board
+lazy from tinysec.run.session import reached
+lazy from tinysec.targets.boards import load_board
 
 
 @click.command("validate")

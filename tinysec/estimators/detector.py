@@ -9,13 +9,13 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from tinysec import files
-from tinysec.errors import TinysecError
 from tinysec.estimators import detector_file
 from tinysec.estimators import detector_methods as methods
 from tinysec.estimators.detector_readings import checked, require
 from tinysec.ir import Array
 from tinysec.ir.detector import COLUMNS
+from tinysec.support import files
+from tinysec.support.errors import TinysecError
 
 
 class AdaptiveThreshold(ClassifierMixin, BaseEstimator):  # type: ignore[misc]

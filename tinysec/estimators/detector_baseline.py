@@ -6,9 +6,9 @@ from statistics import NormalDist
 
 import numpy as np
 
-from tinysec.errors import TinysecError
 from tinysec.ir import Array
 from tinysec.ir.detector import RANGE_BITS, SIGNALS, SOURCES, Source
+from tinysec.support.errors import TinysecError
 
 MIN_SAMPLES = 100
 MIN_NOISE_DB = 0.02  # a simulated recording may have no noise at all

@@ -5,9 +5,9 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from tinysec.errors import TinysecError
 from tinysec.estimators.detector_baseline import Baseline
 from tinysec.estimators.detector_methods import Detector, Paper, Robust
+from tinysec.support.errors import TinysecError
 
 FORMAT = "tinysec-detector"
 VERSION = 1

@@ -7,7 +7,6 @@ from numbers import Integral, Real
 from statistics import NormalDist
 from typing import Any, ClassVar
 
-from tinysec.errors import TinysecError
 from tinysec.estimators.detector_baseline import (
     MAX_CORRELATION,
     Baseline,
@@ -17,6 +16,7 @@ from tinysec.estimators.detector_baseline import (
 from tinysec.ir import Array, Graph
 from tinysec.ir import detector as ops
 from tinysec.ir.detector_loops import ALPHA_BITS
+from tinysec.support.errors import TinysecError
 
 DEFAULT_FALSE_ALARM_RATE = 1e-4
 DEFAULT_DRIFT_DB = 0.4

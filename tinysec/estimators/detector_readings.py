@@ -4,9 +4,9 @@ from collections.abc import Collection, Iterable, Iterator
 
 import numpy as np
 
-from tinysec.errors import TinysecError
 from tinysec.ir import Array
 from tinysec.ir.detector import COLUMNS, RANGE_BITS
+from tinysec.support.errors import TinysecError
 
 _LIMIT_DB = 1 << RANGE_BITS
 

@@ -8,9 +8,9 @@ import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from tinysec.errors import TinysecError
 from tinysec.ir import Array, spectral
 from tinysec.ir.spectral import COLUMNS, PATCH_SAMPLES, PATCH_SIZE, PATCH_VALUES, ROWS
+from tinysec.support.errors import TinysecError
 
 _SCALES = (1, 2, 4, 8, 16, 32)
 _QUARTERS = tuple(tuple(range(start, start + ROWS // 4)) for start in range(0, ROWS, ROWS // 4))

@@ -7,9 +7,9 @@ import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from tinysec.errors import TinysecError
 from tinysec.ir import Array, traffic
 from tinysec.ir.traffic import COLUMN, FEATURES, ONE, RECORD
+from tinysec.support.errors import TinysecError
 
 
 class TrafficFeatures(TransformerMixin, BaseEstimator):  # type: ignore[misc]

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tinysec.fixed import bit_length, magnitude_bits, shift_capped, shift_right
 from tinysec.ir.decide import Argmax, Vote, class_pairs, with_baseline
+from tinysec.ir.fixed import bit_length, magnitude_bits, shift_capped, shift_right
 from tinysec.ir.graph import INVALID, Answers, Array, Graph, Op
 from tinysec.ir.inputs import Block
 from tinysec.ir.shortcut import Shortcut

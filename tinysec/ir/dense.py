@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tinysec.fixed import dot, largest, shift_capped, shift_right
+from tinysec.ir.fixed import dot, largest, shift_capped, shift_right
 from tinysec.ir.graph import Array, Op
 from tinysec.ir.inputs import Block
 

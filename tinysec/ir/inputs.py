@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tinysec.fixed import largest
+from tinysec.ir.fixed import largest
 from tinysec.ir.graph import Array, Op
 
 # Powers of two that keep every step and offset a normal float32.

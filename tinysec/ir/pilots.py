@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from tinysec.errors import TinysecError
 from tinysec.ir.graph import Array
+from tinysec.support.errors import TinysecError
 
 MAX_PILOTS = 1 << 30
 MAX_SJNR_DB = 60  # either way; beyond it the C's 31-bit energies lose their accuracy

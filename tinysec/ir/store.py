@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from tinysec import ir
-from tinysec.errors import TinysecError
 from tinysec.ir.graph import Array, Record
+from tinysec.support.errors import TinysecError
 
 VERSION = 2
 _TREE = "tree.json"

@@ -5,7 +5,6 @@ from itertools import takewhile
 
 import numpy as np
 
-from tinysec.errors import TinysecError
 from tinysec.ir.graph import INVALID, Answers, Array, Graph, Model, Op
 from tinysec.ir.program import Program
 from tinysec.ir.spectral import (
@@ -17,6 +16,7 @@ from tinysec.ir.spectral import (
     example_rows,
 )
 from tinysec.ir.spectral_fixed import FixedStft, FixedSummaries
+from tinysec.support.errors import TinysecError
 
 FRONT = (Stft, Summaries, FeatureStage)
 _STEP_NAMES = {FixedStft: "spectrogram", FixedSummaries: "summaries", RunningAverages: "context"}

@@ -1,10 +1,10 @@
 """A detector is defined in integers, so lowering only has to prove that they fit 32 bits."""
 
-from tinysec.errors import TinysecError
 from tinysec.ir import Model
 from tinysec.ir import detector as ops
 from tinysec.ir.program import Program, Step
 from tinysec.passes.request import Request
+from tinysec.support.errors import TinysecError
 
 _TYPICAL_LINK = {"rss_dbm": -86.4, "sjnr_db": 27.5}
 _METER_DB = 0.3

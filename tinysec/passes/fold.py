@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tinysec.errors import TinysecError
 from tinysec.ir import Array, Graph, Op
 from tinysec.ir.decide import Argmax
 from tinysec.ir.inputs import Gather
@@ -20,6 +19,7 @@ from tinysec.ir.real import (
     Rescale,
     Select,
 )
+from tinysec.support.errors import TinysecError
 
 _LAYER_COST = 32  # in multiplies: about what one more output of one more layer costs
 

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tinysec.errors import TinysecError
 from tinysec.ir import Array, Graph, Model, Op
 from tinysec.ir.forest import NO_CHILD, TIE, Forest, levels
 from tinysec.ir.forest_keys import (
@@ -22,6 +21,7 @@ from tinysec.passes.likeness import unlike_columns
 from tinysec.passes.network import lower_projection
 from tinysec.passes.request import Request
 from tinysec.passes.thresholds import Precision, fold_thresholds
+from tinysec.support.errors import TinysecError
 
 _LARGEST_SAMPLE = 1e30
 

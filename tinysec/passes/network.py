@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from tinysec.errors import TinysecError
 from tinysec.ir import Array, Graph, Model, Op
 from tinysec.ir.activations import Project, Refine
 from tinysec.ir.decide import Link
@@ -24,6 +23,7 @@ from tinysec.passes.ranges import Range, input_format, is_small, measure
 from tinysec.passes.recipes import INT16, INT32, Recipe, candidates
 from tinysec.passes.request import Request
 from tinysec.passes.shortcut import with_shortcut
+from tinysec.support.errors import TinysecError
 
 _PROBABILITY_MARGIN = 2
 # Losses put a model's margins at about 1, so an error of this size changes few answers on any rows.

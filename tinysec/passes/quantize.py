@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tinysec.fixed import largest
 from tinysec.ir import Array, Op
 from tinysec.ir.activations import POWER_BITS, Clamp, Decide, Lookup, Narrow, Raise
 from tinysec.ir.decide import Argmax, Vote
@@ -20,6 +19,7 @@ from tinysec.ir.dense import (
     lane_weights,
     mostly_empty,
 )
+from tinysec.ir.fixed import largest
 from tinysec.ir.inputs import Quantize
 from tinysec.ir.real import Activation, Clip, Power
 from tinysec.passes.fold import Distances, Linear, Network

@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tinysec.fixed import largest
 from tinysec.ir import Array
+from tinysec.ir.fixed import largest
 from tinysec.ir.inputs import MAX_OFFSET, MAX_STEP, MIN_STEP, Quantize
 from tinysec.passes.fold import Distances, Linear, Network, Stage
 from tinysec.passes.probes import Probes

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from tinysec.errors import TinysecError
-from tinysec.options import Options
+from tinysec.support.errors import TinysecError
+from tinysec.support.options import Options
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from tinysec.options import Options
+from tinysec.support.options import Options
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tinysec.fixed import largest
 from tinysec.ir import Array, Graph
 from tinysec.ir.activations import Decide
 from tinysec.ir.dense import Dense
+from tinysec.ir.fixed import largest
 from tinysec.ir.inputs import Gather, Quantize
 from tinysec.ir.shortcut import GROUP, UNROLLED, Shortcut, add_up, group_share
 from tinysec.passes.probes import Probes

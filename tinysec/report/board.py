@@ -11,11 +11,11 @@ from rich.table import Table
 from rich.text import Text
 
 from tinysec.bench.result import Speed
-from tinysec.deploy.validate import Validation
-from tinysec.device.protocol import Identity
-from tinysec.image.firmware import Firmware
+from tinysec.bench.validate import Validation
 from tinysec.ir import Array
-from tinysec.placement import TITLES
+from tinysec.run.image.firmware import Firmware
+from tinysec.run.protocol import Identity
+from tinysec.targets.placement import TITLES
 
 _MOST_CLASSES = 12  # a wider matrix is shown as a list of its commonest mistakes
 _CONTENTS = {

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from tinysec.bench.result import LayerCost
-from tinysec.image.layout import Layout
-from tinysec.placement import TITLES
 from tinysec.report.page import PALETTE, Figure, plotting
+from tinysec.run.image.layout import Layout
+from tinysec.targets.placement import TITLES
 
 _CAUSES = {
     "issue": "issue",

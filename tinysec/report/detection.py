@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from tinysec.detection import Detection, spells
 from tinysec.ir import Array
 from tinysec.report import page
 from tinysec.report.page import Table
+from tinysec.run.detection import Detection, spells
 
 _MOST_SPELLS = 40
 _MOST_LANES = 16

@@ -8,12 +8,12 @@ import numpy as np
 
 from tinysec.bench.evidence import Evidence
 from tinysec.bench.result import BenchResult
-from tinysec.bundle import Bundle
 from tinysec.ir import Array
-from tinysec.placement import TITLES
+from tinysec.ir.bundle import Bundle
 from tinysec.report import charts, page, summary
 from tinysec.report.page import Block, Bullets, Cell, Facts, Listing, Note, Section, Table
 from tinysec.report.summary import count, microseconds, size
+from tinysec.targets.placement import TITLES
 
 _MOST_CLASSES = 40  # past this, a confusion matrix becomes a list of its commonest mistakes
 _LISTED = 12

@@ -10,7 +10,8 @@ from typing import Any
 lazy import matplotlib.figure
 lazy from cycler import cycler
 
-from tinysec import __version__, assets
+from tinysec import __version__
+from tinysec.support import assets
 
 # Okabe and Ito's colours, which stay apart under colour blindness.
 PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#333333")

@@ -11,13 +11,13 @@ from tinysec.bench.ratios import INPUTS, Lead, leads
 from tinysec.bench.result import BenchResult, PeerResult, Spread
 from tinysec.bench.suite.run import Outcome
 from tinysec.bench.suite.workloads import FAMILIES, WIDE
-from tinysec.device import toolchain
-from tinysec.errors import TinysecError
-from tinysec.files import replacing
 from tinysec.report import page
 from tinysec.report.page import Table
 from tinysec.report.summary import count, microseconds, size
 from tinysec.report.terminal import as_markdown
+from tinysec.run import toolchain
+from tinysec.support.errors import TinysecError
+from tinysec.support.files import replacing
 
 _PLOT = "docs/benchmarks.png"
 # Each table replaces the text between <!-- NAME --> and <!-- /NAME -->.

@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 
-from tinysec import assets
 from tinysec.bench.ratios import leads
 from tinysec.bench.result import BenchResult, PeerResult, Range, Speed, Spread
 from tinysec.bench.speed import ENTRY_POINTS
-from tinysec.placement import TITLES
 from tinysec.report.page import Table
 from tinysec.report.terminal import as_text
+from tinysec.support import assets
+from tinysec.targets.placement import TITLES
 lazy from tinysec.bench.demo import Demo
 
 PLACEMENTS = {

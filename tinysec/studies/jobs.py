@@ -13,10 +13,11 @@ import joblib
 from threadpoolctl import threadpool_limits
 lazy from distributed import Client
 
-from tinysec import __version__, assets, workers
-from tinysec.errors import TinysecError
-from tinysec.files import replacing
-from tinysec.progress import note, track
+from tinysec import __version__
+from tinysec.support import assets, workers
+from tinysec.support.errors import TinysecError
+from tinysec.support.files import replacing
+from tinysec.support.progress import note, track
 
 Key = TypeVar("Key", bound=Hashable)
 Result = TypeVar("Result")

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from tinysec.targets import CACHE_LINE
+from tinysec.targets.boards import CACHE_LINE
 from tinysec.timing.jit import Record, helper, layout
 from tinysec.timing.memory_map import AXI, CACHED
 from tinysec.timing.parameters import MOST_BUFFERS, MOST_LINES

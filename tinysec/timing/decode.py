@@ -7,7 +7,7 @@ from functools import cache
 
 import capstone
 
-from tinysec.device.elf import Elf
+from tinysec.run.elf import Elf
 from tinysec.timing.isa import (
     FLAGS,
     FP_FLAGS,

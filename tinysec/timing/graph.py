@@ -7,8 +7,8 @@ from functools import cache, partial
 lazy from scipy.sparse import coo_array
 lazy from scipy.sparse.csgraph import connected_components
 
-from tinysec.device.elf import Elf
-from tinysec.errors import TinysecError
+from tinysec.run.elf import Elf
+from tinysec.support.errors import TinysecError
 from tinysec.timing.decode import Instruction, decode
 from tinysec.timing.isa import NO_REGISTER, Flow, Unit
 

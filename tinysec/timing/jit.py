@@ -8,7 +8,7 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 
-from tinysec import assets
+from tinysec.support import assets
 
 F = TypeVar("F", bound=Callable[..., Any])
 

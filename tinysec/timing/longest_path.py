@@ -13,7 +13,7 @@ import numpy as np
 from scipy.optimize import linprog
 from scipy.sparse import coo_array
 
-from tinysec.targets import CACHE_LINE
+from tinysec.targets.boards import CACHE_LINE
 from tinysec.timing.graph import EXIT, UnboundedError
 from tinysec.timing.isa import NO_REGISTER, SP, Access, Flow
 from tinysec.timing.profile import WorstCase

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from tinysec.targets import Board, load_board
+from tinysec.targets.boards import Board, load_board
 from tinysec.timing.jit import Records, layout, records
 
 TCM, FLASH, AXI = range(3)

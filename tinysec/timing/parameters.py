@@ -8,8 +8,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from tinysec.errors import TinysecError
-from tinysec.targets import Board, Estimate
+from tinysec.support.errors import TinysecError
+from tinysec.targets.boards import Board, Estimate
 from tinysec.timing.isa import Result, Unit, Use
 from tinysec.timing.jit import Records, layout, records
 from tinysec.timing.memory_map import CACHED

@@ -7,9 +7,9 @@ from typing import Any, get_args
 
 import numpy as np
 
-from tinysec.device.elf import Elf
-from tinysec.device.trace import Chunk
-from tinysec.errors import TinysecError
+from tinysec.run.elf import Elf
+from tinysec.run.trace import Chunk
+from tinysec.support.errors import TinysecError
 from tinysec.timing.decode import decode
 from tinysec.timing.isa import Access, Flow, Unit
 from tinysec.timing.jit import Records, entry_point, grown

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from tinysec.device.elf import Elf
-from tinysec.device.trace import Chunk
-from tinysec.errors import TinysecError
+from tinysec.run.elf import Elf
+from tinysec.run.trace import Chunk
+from tinysec.support.errors import TinysecError
 from tinysec.timing import steps
 from tinysec.timing.decode import Instruction, decode
 from tinysec.timing.isa import INSTRUCTION, MOST_OPERANDS

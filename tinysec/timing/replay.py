@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from tinysec.device.elf import Elf
-from tinysec.device.trace import Chunk
-from tinysec.errors import TinysecError
+from tinysec.run.elf import Elf
+from tinysec.run.trace import Chunk
+from tinysec.support.errors import TinysecError
 from tinysec.timing import pipeline, predictor, steps
 from tinysec.timing.jit import Records, grown, records
 from tinysec.timing.memory_map import MemoryMap

@@ -7,18 +7,18 @@ from pathlib import Path
 
 import numpy as np
 
-from tinysec import progress
-from tinysec.device import qemu
-from tinysec.device.elf import Elf
-from tinysec.device.trace import ACCESS, Chunk, Listener
-from tinysec.errors import TinysecError
-from tinysec.targets import Board
+from tinysec.run import qemu
+from tinysec.run.elf import Elf
+from tinysec.run.trace import ACCESS, Chunk, Listener
+from tinysec.support import progress
+from tinysec.support.errors import TinysecError
+from tinysec.targets.boards import Board
 from tinysec.timing import memory_map
 from tinysec.timing.decode import decode
 from tinysec.timing.profile import Profile
 from tinysec.timing.profiler import Profiler
 from tinysec.timing.program import handlers
-lazy from tinysec.device import renode
+lazy from tinysec.run import renode
 
 _FIRMWARE_CALLS = 10  # a board's firmware never ends by itself
 _SLICE_SECONDS = 0.01  # of the emulated board's time

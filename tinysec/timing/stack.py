@@ -1,6 +1,6 @@
 """A bound on a function's stack, from its machine code alone."""
 
-from tinysec.device.elf import Elf
+from tinysec.run.elf import Elf
 from tinysec.timing import graph as graphs
 from tinysec.timing.decode import Instruction
 from tinysec.timing.graph import EXIT, UnboundedError

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tinysec.device.trace import ACCESS
+from tinysec.run.trace import ACCESS
 from tinysec.timing.isa import NO_REGISTER, PC, Access, Flow
 from tinysec.timing.jit import Record, Records, entry_point, helper, layout
 from tinysec.timing.memory_map import TCM

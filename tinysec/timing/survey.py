@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from tinysec.device.elf import Elf
-from tinysec.device.trace import Chunk
+from tinysec.run.elf import Elf
+from tinysec.run.trace import Chunk
 from tinysec.timing import coverage
 from tinysec.timing import graph as graphs
 from tinysec.timing.graph import EXIT, Loop

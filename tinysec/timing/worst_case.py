@@ -6,9 +6,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from tinysec.device.elf import Elf
-from tinysec.device.trace import Chunk, Listener
-from tinysec.errors import TinysecError
+from tinysec.run.elf import Elf
+from tinysec.run.trace import Chunk, Listener
+from tinysec.support.errors import TinysecError
 from tinysec.timing.graph import UnboundedError
 from tinysec.timing.isa import FLAGS, NO_REGISTER
 from tinysec.timing.longest_path import longest_path

@@ -10,9 +10,9 @@ from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from tinysec.errors import TinysecError
 from tinysec.estimators.traffic import TrafficFeatures
 from tinysec.ir import Array
+from tinysec.support.errors import TinysecError
 from tinysec.training import sweep, threats
 from tinysec.training.scores import confusion
 from tinysec.training.split import Split

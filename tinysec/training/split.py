@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tinysec.errors import TinysecError
 from tinysec.ir import Array
+from tinysec.support.errors import TinysecError
 
 _SHARES = np.array([0.7, 0.1, 0.2])
 _DEALS = 50

@@ -20,7 +20,7 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.svm import LinearSVC
 
 from tinysec.ir import Array
-from tinysec.workers import results
+from tinysec.support.workers import results
 
 _WIDE = 1024  # features; from here on, the settings are those of the SPARTA study
 _MOST_STEPS = 20_000

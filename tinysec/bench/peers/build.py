@@ -9,9 +9,9 @@ from pathlib import Path
 from tinysec.bench.cache import digest_of, remembered, stopwatch
 from tinysec.bench.peers.capped import CPU_SECONDS, ran_out_of_time
 from tinysec.bench.peers.peer import CannotTake, Peer, Task, render
-from tinysec.device import toolchain
-from tinysec.errors import TinysecError
-from tinysec.image.model import TOOLCHAIN_FILE, compile_sources
+from tinysec.run import toolchain
+from tinysec.run.image.model import TOOLCHAIN_FILE, compile_sources
+from tinysec.support.errors import TinysecError
 
 
 @dataclass(frozen=True)

@@ -15,8 +15,8 @@ from typing import Any
 
 from tinysec.bench.cache import remembered
 from tinysec.bench.peers.peer import CannotTake
-from tinysec.device import process
-from tinysec.errors import TinysecError
+from tinysec.run import process
+from tinysec.support.errors import TinysecError
 
 CPU_SECONDS = 60  # for a conversion, and again for each compilation
 _OUT_OF_TIME = ("CPU time limit exceeded", "killed by signal 24")  # SIGXCPU

@@ -9,9 +9,9 @@ import numpy as np
 from tinysec.bench.peers.peer import CannotTake, Peer, PeerCode, Task, render
 from tinysec.bench.peers.plain import front
 from tinysec.bench.peers.port import port_of, require_room, row_blocks, tail_of
-from tinysec.device import cmsis_nn
 from tinysec.ir import Array
 from tinysec.passes.fold import Linear
+from tinysec.run import cmsis_nn
 
 _SOURCES = (
     "FullyConnectedFunctions/arm_fully_connected_s8.c",

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from tinysec import assets
-from tinysec.emit.literals import c_initializer
-from tinysec.errors import TinysecError
+from tinysec.codegen.emit.literals import c_initializer
+from tinysec.codegen.kernels.code import c_type
 from tinysec.ir import Array, Model
 from tinysec.ir.program import Program
-from tinysec.kernels.code import c_type
-from tinysec.options import Options
+from tinysec.support import assets
+from tinysec.support.errors import TinysecError
+from tinysec.support.options import Options
 
 FAST_MATH = "-O3 -ffast-math -funroll-loops"
 

@@ -6,14 +6,7 @@ from typing import Any
 import numpy as np
 
 from tinysec.bench.peers.peer import FAST_MATH, CannotTake, Peer, PeerCode, Task, render
-from tinysec.bench.peers.port import (
-    Port,
-    port_of,
-    radial_form,
-    require_room,
-    row_blocks,
-    tail_of,
-)
+from tinysec.bench.peers.port import Port, port_of, radial_form, require_room, row_blocks, tail_of
 from tinysec.ir.forest import Forest
 from tinysec.passes.fold import Linear, Stage
 

@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tinysec.bench.peers.peer import CannotTake, Task
+from tinysec.codegen.kernels.code import CHUNK_BYTES
 from tinysec.ir import Array, Model, Op
 from tinysec.ir.decide import Argmax, Vote, class_pairs
 from tinysec.ir.forest import Forest
 from tinysec.ir.inputs import Gather
 from tinysec.ir.real import PER_FEATURE, Activation, Clip, Power
-from tinysec.kernels.code import CHUNK_BYTES
 from tinysec.passes.fold import Distances, Linear, Stage, fold, fold_features
 
 _GATHER_COST = 4  # in multiplies, for each feature that is copied

@@ -6,13 +6,13 @@ from functools import partial
 import numpy as np
 
 from tinysec.bench.peers.peer import Peer, PeerCode, Task, render
-from tinysec.bundle import Bundle
-from tinysec.device import cmsis_dsp, cmsis_nn
-from tinysec.emit import emit
+from tinysec.codegen.emit import emit
+from tinysec.codegen.kernels.code import Context
+from tinysec.codegen.kernels.generate import generate
 from tinysec.ir import spectral
-from tinysec.kernels.code import Context
-from tinysec.kernels.generate import generate
-from tinysec.targets import load_board
+from tinysec.ir.bundle import Bundle
+from tinysec.run import cmsis_dsp, cmsis_nn
+from tinysec.targets.boards import load_board
 
 _FILES = {
     "q15": (

@@ -8,15 +8,15 @@ from functools import partial
 
 import sklearn
 
-from tinysec import workers
 from tinysec.bench.cache import remembered
 from tinysec.bench.result import FAILED, BenchResult
 from tinysec.bench.run import run_bench
 from tinysec.bench.suite.waiting import Waits, measure_waits
 from tinysec.bench.suite.workloads import Workload, fit
 from tinysec.compiler import compile_model
-from tinysec.errors import TinysecError
-from tinysec.options import Options
+from tinysec.support import workers
+from tinysec.support.errors import TinysecError
+from tinysec.support.options import Options
 
 
 @dataclass(frozen=True)

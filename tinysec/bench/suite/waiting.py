@@ -17,9 +17,9 @@ import pandas as pd
 from tinysec.bench.cache import stopwatch
 from tinysec.bench.peers.build import compile_library
 from tinysec.bench.result import PeerResult
-from tinysec.bundle import Bundle
-from tinysec.device import process
 from tinysec.ir import Array
+from tinysec.ir.bundle import Bundle
+from tinysec.run import process
 
 _MODEL = "model.pkl"
 # A converter takes a live estimator, so loading the file imports scikit-learn.

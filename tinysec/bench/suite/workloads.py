@@ -18,9 +18,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC, LinearSVC
 
-from tinysec.errors import TinysecError
+from tinysec.data.tables import read_labelled
 from tinysec.ir import Array
-from tinysec.readers.tables import read_labelled
+from tinysec.support.errors import TinysecError
 
 FAMILIES = ("LR", "linear SVM", "RBF SVM", "forest", "MLP")
 WIDE = "4096"  # the data set with the SPARTA study's sizes

@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 
 from tinysec.bench import BenchResult
-from tinysec.bundle import Bundle
 from tinysec.compiler import compile_model
+from tinysec.data.simulators.geo.experiments import CALIBRATION_SAMPLES, Experiments
+from tinysec.data.simulators.geo.link import Table
+from tinysec.data.simulators.geo.scenarios import SCENARIOS
 from tinysec.estimators.detector import AdaptiveThreshold
 from tinysec.ir import Array
+from tinysec.ir.bundle import Bundle
 from tinysec.ir.detector import COLUMNS
-from tinysec.options import Options
-from tinysec.simulators.geo.experiments import CALIBRATION_SAMPLES, Experiments
-from tinysec.simulators.geo.link import Table
-from tinysec.simulators.geo.scenarios import SCENARIOS
 from tinysec.studies.geo.scores import Streams, cost
+from tinysec.support.options import Options
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,11 @@ import numpy as np
 from matplotlib.collections import LineCollection
 from matplotlib.patches import Circle
 
+from tinysec.data.simulators.geo.approach import VICTIMS, Approach
+from tinysec.data.simulators.geo.experiments import Experiments
+from tinysec.data.simulators.geo.link import FEATURES, GEO_RADIUS_KM, Link, Table
+from tinysec.data.simulators.geo.orbits import Fleet, Trajectory
 from tinysec.report.page import PALETTE, Figure, plotting
-from tinysec.simulators.geo.approach import VICTIMS, Approach
-from tinysec.simulators.geo.experiments import Experiments
-from tinysec.simulators.geo.link import FEATURES, GEO_RADIUS_KM, Link, Table
-from tinysec.simulators.geo.orbits import Fleet, Trajectory
 from tinysec.studies.geo import detectors
 from tinysec.studies.geo.forests import VARIANTS, ForestResult
 from tinysec.studies.geo.scores import Confusion, Streams

@@ -11,14 +11,14 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from tinysec.bench import BenchResult
-from tinysec.bundle import Bundle
 from tinysec.compiler import compile_model
+from tinysec.data.simulators.geo.experiments import Experiments
+from tinysec.data.simulators.geo.link import FEATURES, Table
 from tinysec.ir import Array, Graph
 from tinysec.ir.activations import Project
-from tinysec.options import Options
-from tinysec.simulators.geo.experiments import Experiments
-from tinysec.simulators.geo.link import FEATURES, Table
+from tinysec.ir.bundle import Bundle
 from tinysec.studies.geo.scores import Confusion, Streams, cost
+from tinysec.support.options import Options
 
 VARIANTS = {
     "rf": "Raw features",

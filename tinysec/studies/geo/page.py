@@ -3,9 +3,9 @@
 import numpy as np
 
 from tinysec.bench import BenchResult
+from tinysec.data.simulators.geo.scenarios import SCENARIOS
 from tinysec.report import page
 from tinysec.report.page import Block, Bullets, Cell, Facts, Note, Section, Table
-from tinysec.simulators.geo.scenarios import SCENARIOS
 from tinysec.studies.geo import figures, published
 from tinysec.studies.geo.detectors import MAIN, METHODS
 from tinysec.studies.geo.forests import VARIANTS

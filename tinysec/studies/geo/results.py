@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from tinysec import progress
 from tinysec.bench import BenchResult
-from tinysec.simulators.geo.approach import Approach
-from tinysec.simulators.geo.experiments import Experiments
-from tinysec.simulators.geo.orbits import Trajectory
+from tinysec.data.simulators.geo.approach import Approach
+from tinysec.data.simulators.geo.experiments import Experiments
+from tinysec.data.simulators.geo.orbits import Trajectory
 from tinysec.studies.geo import detectors, forests
 from tinysec.studies.geo.scores import Streams
 from tinysec.studies.jobs import Runner
+from tinysec.support import progress
 
 VERSION = 1
 

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from tinysec.bench import BenchResult, run_bench
-from tinysec.bundle import Bundle
 from tinysec.ir import Array
+from tinysec.ir.bundle import Bundle
 
 BENCH_TOOLS = ("arm-none-eabi-gcc", "cmake", "qemu-system-arm")
 

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from tinysec.data.simulators.sparta.corruptions import CORRUPTIONS
+from tinysec.data.simulators.sparta.dataset import join, pass_rows
+from tinysec.data.simulators.sparta.schedule import CLASSES
+from tinysec.data.simulators.sparta.uplink import PROFILES, Scenario
+from tinysec.data.simulators.sparta.waveforms import JAMMERS
 from tinysec.ir import Array
 from tinysec.ir.spectral import COLUMNS, PATCH_SAMPLES, ROWS, SAMPLE_RATE
 from tinysec.report.page import PALETTE, Figure, plotting
-from tinysec.simulators.sparta.corruptions import CORRUPTIONS
-from tinysec.simulators.sparta.dataset import join, pass_rows
-from tinysec.simulators.sparta.schedule import CLASSES
-from tinysec.simulators.sparta.uplink import PROFILES, Scenario
-from tinysec.simulators.sparta.waveforms import JAMMERS
 from tinysec.studies.sparta import published
 from tinysec.studies.sparta.plan import MODELS
 

@@ -11,14 +11,13 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from tinysec.bench import run_bench
-from tinysec.bundle import Bundle
 from tinysec.compiler import compile_model
+from tinysec.data.simulators.sparta.dataset import Patches, join, pass_rows
+from tinysec.data.simulators.sparta.uplink import PROFILES, Scenario
 from tinysec.ir import Array
+from tinysec.ir.bundle import Bundle
 from tinysec.ir.spectral import PATCH_SIZE, PATCH_VALUES
 from tinysec.ir.traffic import RECORD
-from tinysec.options import Options
-from tinysec.simulators.sparta.dataset import Patches, join, pass_rows
-from tinysec.simulators.sparta.uplink import PROFILES, Scenario
 from tinysec.studies.sparta.plan import (
     BOTH,
     FIRST_LARGE_PASS,
@@ -28,6 +27,7 @@ from tinysec.studies.sparta.plan import (
     Run,
 )
 from tinysec.studies.sparta.theory import Theory, analyse
+from tinysec.support.options import Options
 from tinysec.training import sweep, threats
 from tinysec.training.fit import transformed
 from tinysec.training.sweep import Examples, Grid

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from tinysec.simulators.sparta.schedule import PASS_SLOTS
+from tinysec.data.simulators.sparta.schedule import PASS_SLOTS
 
 PUBLISHED_MODELS = ("lr", "svm", "rf", "mlp")
 # Fitted once, to many passes of both profiles: a defender cannot know which it will meet.

@@ -5,11 +5,11 @@ from functools import partial
 from statistics import mean
 from typing import Any
 
+from tinysec.data.simulators.sparta.schedule import CLASSES, PASS_SLOTS
+from tinysec.data.simulators.sparta.uplink import PROFILES
 from tinysec.report import page
 from tinysec.report.page import Block, Bullets, Cell, Facts, Note, Section, Table
 from tinysec.report.training import settings_text
-from tinysec.simulators.sparta.schedule import CLASSES, PASS_SLOTS
-from tinysec.simulators.sparta.uplink import PROFILES
 from tinysec.studies.sparta import figures, published
 from tinysec.studies.sparta.figures import NAMES, Results
 from tinysec.studies.sparta.plan import MODELS, Plan

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tinysec.data.simulators.sparta.corruptions import CORRUPTIONS, level
+from tinysec.data.simulators.sparta.schedule import CLASSES
+from tinysec.data.simulators.sparta.uplink import PROFILES
 from tinysec.ir import Array
-from tinysec.simulators.sparta.corruptions import CORRUPTIONS, level
-from tinysec.simulators.sparta.schedule import CLASSES
-from tinysec.simulators.sparta.uplink import PROFILES
 from tinysec.studies.sparta.models import Cost, Trained
 from tinysec.studies.sparta.plan import MODELS, Plan, Run
 from tinysec.studies.sparta.scoring import Verdicts, resampled

@@ -8,17 +8,17 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from tinysec.device import toolchain
-from tinysec.files import OutputFolder
-from tinysec.simulators.sparta.corruptions import CORRUPTIONS
-from tinysec.simulators.sparta.dataset import join
-from tinysec.simulators.sparta.uplink import PROFILES, Scenario
+from tinysec.data.simulators.sparta.corruptions import CORRUPTIONS
+from tinysec.data.simulators.sparta.dataset import join
+from tinysec.data.simulators.sparta.uplink import PROFILES, Scenario
+from tinysec.run import toolchain
 from tinysec.studies import jobs
 from tinysec.studies.sparta import models, report, scoring
 from tinysec.studies.sparta.models import Trained
 from tinysec.studies.sparta.plan import BOTH, FIRST_TEST_PASS, MODELS, Plan, Run
 from tinysec.studies.sparta.results import Condition, Findings, summarise
 from tinysec.studies.sparta.scoring import Verdicts
+from tinysec.support.files import OutputFolder
 
 _JOB_PASSES = 40
 # So that the workers finish together.

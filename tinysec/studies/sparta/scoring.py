@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tinysec.bundle import Bundle
+from tinysec.data.simulators.sparta.dataset import join, pass_rows
+from tinysec.data.simulators.sparta.schedule import CLASSES, PASS_SLOTS
+from tinysec.data.simulators.sparta.uplink import Scenario
 from tinysec.ir import Array, Graph
+from tinysec.ir.bundle import Bundle
 from tinysec.ir.spectral import PATCH_SIZE, PATCH_VALUES, Stft
 from tinysec.ir.spectral_fixed import FixedStft
 from tinysec.ir.traffic import RECORD
-from tinysec.simulators.sparta.dataset import join, pass_rows
-from tinysec.simulators.sparta.schedule import CLASSES, PASS_SLOTS
-from tinysec.simulators.sparta.uplink import Scenario
 from tinysec.training.scores import confusion
 
 _BATCH_PASSES = 8

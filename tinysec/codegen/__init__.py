@@ -1,0 +1,1 @@
+"""An integer graph to C."""

@@ -1,0 +1,125 @@
+"""Wrap a program's code in a header, a source file, a CMake project and a manifest."""
+
+import zlib
+from importlib.metadata import version
+
+import numpy as np
+
+from tinysec import __version__
+from tinysec.codegen.emit.literals import c_initializer, c_string
+from tinysec.codegen.emit.names import enumerators
+from tinysec.codegen.kernels.code import Addresses, Code, Context, c_comment, c_type
+from tinysec.ir import Model, store
+from tinysec.ir.bundle import Bundle, Manifest, StoredConstant
+from tinysec.ir.program import Program
+from tinysec.ir.stream import row_bytes
+from tinysec.support.options import Options
+from tinysec.targets.boards import Board
+from tinysec.targets.placement import Piece, Placement, place
+
+_SHELL_BYTES = 512  # the CRC and the self-test
+_SCRUB_BYTES = 24  # of code, for each array
+_ALIGNMENT = 8
+_CRC_POLYNOMIAL = 0xEDB88320  # zlib's, reflected
+
+
+def emit(
+    model: Model, program: Program, code: Code, context: Context, options: Options, board: Board
+) -> Bundle:
+    labels = [c_string(label) for label in model.labels]
+    manifest, placed = _manifest(model, program, code, options, board)
+    stored = [constant.values.tobytes() for constant in code.constants]
+    stored += [b"".join(data for _, data in labels), _crc_by_nibble().tobytes()]
+    # A stream comes in blocks, so its row need never be in memory.
+    objects = [*map(len, stored), manifest.workspace_bytes]
+    objects += [row_bytes(model)] * (model.kind != "stream")
+    texts = tuple(f"{options.name}_label_text.of{index}" for index in range(len(labels)))
+    label_table = Addresses(f"{options.name}_labels", "const char *", texts, public=True)
+    arrays = [
+        {
+            "type": c_type(constant.values.dtype),
+            "symbol": constant.symbol,
+            "count": constant.values.size,
+            "align": constant.align,
+            "section": _section_macro(options.name, placed.constants[constant.symbol]),
+            "body": c_initializer(constant.values),
+        }
+        for constant in code.constants
+    ]
+    header = context.render(
+        "export.h.j2",
+        description=c_comment(model.description),
+        format=program.format,
+        manifest=manifest,
+        features=enumerators(f"{options.name}_FEATURE", model.feature_names or ()),
+        classes=enumerators(f"{options.name}_CLASS", model.labels),
+        code=code,
+    )
+    source = context.render(
+        "export.c.j2",
+        includes=dict.fromkeys(code.includes),
+        labels=[(literal, len(data)) for literal, data in labels],
+        arrays=arrays,
+        addresses=(label_table, *code.addresses),
+        total_bytes=sum(objects),
+        largest_bytes=max(objects),
+        code=code,
+        crc=zlib.crc32(b"".join(stored)),
+        fits_itcm=placed.code["code"] == "itcm",
+        crc_table=c_initializer(_crc_by_nibble()),
+    )
+    cmake = context.render("export.cmake.j2", cmsis_nn=code.details.get("cmsis_nn_sources"))
+    sources = {f"{options.name}.h": header, f"{options.name}.c": source, "CMakeLists.txt": cmake}
+    return Bundle(manifest, model, program, sources)
+
+
+def _manifest(
+    model: Model, program: Program, code: Code, options: Options, board: Board
+) -> tuple[Manifest, Placement]:
+    row = program.sampler.evaluate(1)
+    n_scores = program.evaluate(row).scores.shape[1]
+    constants = tuple(
+        StoredConstant(c.symbol, c.values.nbytes, float(c.heat)) for c in code.constants
+    )
+    code_bytes = code.code_bytes + _SHELL_BYTES + sum(len(s.encode()) + 8 for s in model.labels)
+    code_bytes += _SCRUB_BYTES * len(constants)
+    code_bytes += sum(_SCRUB_BYTES + 4 * len(table.entries) for table in code.addresses)
+    workspace_bytes = sum(-(-field.bytes // _ALIGNMENT) * _ALIGNMENT for field in code.workspace)
+    placed = place(
+        constants,
+        [Piece("code", code_bytes)],
+        board,
+        options,
+        workspace_bytes=workspace_bytes,
+        row_bytes=row_bytes(model) + 8 * n_scores + 8,
+    )
+    manifest = Manifest(
+        name=options.name,
+        kind=model.kind,
+        backend=options.backend,
+        board=board.name,
+        model_id=zlib.crc32(store.dump((program.graph, tuple(model.labels)))),
+        n_features=model.n_features,
+        n_scores=n_scores,
+        has_proba=model.link is not None and model.kind == "classifier",
+        constants=constants,
+        layers=code.layers,
+        code_bytes=code_bytes,
+        workspace_bytes=workspace_bytes,
+        caps={"dtcm": options.dtcm, "itcm": options.itcm, "axi": options.axi},
+        placement={"workspace": placed.workspace, "row": placed.row},
+        versions={"tinysec": __version__} | {p: version(p) for p in ("numpy", "scikit-learn")},
+        details=code.details,
+    )
+    return manifest, placed
+
+
+def _section_macro(name: str, memory: str) -> str:
+    return f" {name}_{memory}".upper() if memory in ("dtcm", "axi") else ""
+
+
+def _crc_by_nibble() -> np.ndarray:
+    table = np.arange(16, dtype=np.uint32)
+    for _ in range(4):
+        table = (table >> 1) ^ (table & 1) * np.uint32(_CRC_POLYNOMIAL)
+    return table

@@ -1,0 +1,51 @@
+"""Every experiment's settings and seed in one place, so that the study and the files agree."""
+
+import zlib
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from tinysec.data.simulators.geo.approach import Approach, simulate_approach
+from tinysec.data.simulators.geo.link import Link, Table
+from tinysec.data.simulators.geo.orbits import Fleet, Trajectory
+from tinysec.data.simulators.geo.scenarios import Streams
+from tinysec.data.simulators.geo.stationary import Stationary
+
+CALIBRATION_SAMPLES = 300
+
+
+@dataclass(frozen=True)
+class Experiments:
+    seed: int = 0
+    link: Link = field(default_factory=Link)
+    fixed: Stationary = field(default_factory=Stationary)
+    fleet: Fleet = field(default_factory=Fleet)
+    streams: Streams = field(default_factory=Streams)
+
+    def _rng(self, experiment: str) -> np.random.Generator:
+        return np.random.default_rng([self.seed, zlib.crc32(experiment.encode())])
+
+    def stationary(self) -> Table:
+        return self.fixed.simulate(self.link, self._rng("stationary"))
+
+    def trajectories(self) -> list[Trajectory]:
+        return self.fleet.simulate(self.link, self._rng("trajectories"))
+
+    def trajectories_from(
+        self, tles: Path, target: str | None, longitude_deg: float | None
+    ) -> list[Trajectory]:
+        rng = self._rng("trajectories")
+        return self.fleet.simulate_tles(self.link, rng, tles, target, longitude_deg)
+
+    def calibration(self) -> Table:
+        """A clean recording from the meter that the orbital experiments use."""
+        silent = np.zeros(CALIBRATION_SAMPLES, bool)
+        table = self.link.observe(silent + self.link.radius_km, silent, self._rng("calibration"))
+        return {name: table[name] for name in ("rss_dbm", "sjnr_db", "jammed")}
+
+    def approach(self) -> Approach:
+        return simulate_approach(self.link, self._rng("approach"))
+
+    def scenario(self, name: str) -> Table:
+        return self.streams.simulate(name, self.link, self._rng(name))

@@ -1,1 +1,0 @@
-"""Put firmware on a board, and check what it answers there."""

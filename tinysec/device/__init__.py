@@ -1,1 +1,0 @@
-"""Outside programs and formats, one to a module."""

@@ -1,0 +1,1 @@
+"""Model files, and fitted estimators to the float graph."""

@@ -1,0 +1,1 @@
+"""Model files, read without running their code."""

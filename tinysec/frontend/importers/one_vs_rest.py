@@ -1,0 +1,91 @@
+"""One binary classifier for each class, and the highest score wins."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from tinysec.frontend.importers.merge import merge
+from tinysec.frontend.importers.step import Part, Step, release
+from tinysec.frontend.importers.steps import clip, rescale
+from tinysec.frontend.importers.trees import one_against_rest
+from tinysec.ir import Op
+from tinysec.ir.decide import Argmax, Coupling, Link, Vote
+from tinysec.ir.forest import TIE, Forest, Plurality
+from tinysec.ir.real import Select
+
+# Beyond these, the logistic function of a float64 is exactly 0 or 1.
+_SATURATED = (-np.log(np.finfo(np.float64).max), 53 * np.log(2))
+
+
+def import_one_vs_rest(model: Any, step: Step) -> Part:
+    parts = [
+        step.inner(estimator, f"the estimator of {step.name}", step.width, last=True)
+        for estimator in model.estimators_
+    ]
+    if len(parts) == 1:
+        return replace(parts[0], **_around(parts[0]))
+    if all(isinstance(part.ops[-1], Plurality) for part in parts):
+        return replace(
+            parts[0],
+            ops=_forests(parts, last_wins(model), step),
+            width=len(parts),
+            **_around(parts[0]),
+        )
+    ops = merge([_score(part, step) for part in parts], step)
+    if not hasattr(model.estimators_[0], "decision_function"):  # probabilities are compared
+        ops += (clip(len(parts), *_SATURATED),)
+    decision = Argmax(last_wins=last_wins(model))
+    return Part(
+        (*ops, decision),
+        len(parts),
+        _link(parts),
+        detail=parts[0].description,
+        fitted=parts[0].fitted,
+    )
+
+
+def _around(part: Part) -> dict[str, Any]:
+    return {"detail": part.description, "description": ""}
+
+
+def _forests(parts: list[Part], favour_last: bool, step: Step) -> tuple[Op, ...]:
+    forests = [op for part in parts for op in part.ops if isinstance(op, Forest)]
+    if favour_last:  # a tie goes to the lowest class, so each gets a little more than the last
+        nudge = 2 * TIE
+        scale = 1 - nudge * len(forests)
+        forests = [replace(f, shares=scale * f.shares + nudge * k) for k, f in enumerate(forests)]
+    # Each chain ends by picking the feature of every node, so the merge says where those went.
+    pairs = zip(parts, forests, strict=True)
+    *front, picked = merge([(*part.ops[:-2], Select(f.feature)) for part, f in pairs], step)
+    assert isinstance(picked, Select)
+    joined = one_against_rest(forests, [0] * len(forests), step)
+    feature = np.where(joined.leaf < 0, picked.columns, 0).astype(np.int32)
+    return (*front, replace(joined, feature=feature), Plurality())
+
+
+def _score(part: Part, step: Step) -> tuple[Op, ...]:
+    """The ops that give a binary classifier's score for its second class."""
+    *ops, decision = part.ops
+    if isinstance(decision, Vote):
+        return (*ops, rescale(1, multiply=-1))
+    if isinstance(decision, Argmax) and decision.baseline:
+        return tuple(ops)
+    raise step.refusal("it mixes trees with other classifiers. Use one kind.")
+
+
+def _link(parts: list[Part]) -> Op | None:
+    links = [part.link for part in parts]
+    if all(isinstance(link, Link) and link.function == "huber" for link in links):
+        return Link("huber")
+    if all(isinstance(link, Link) and link.function != "huber" for link in links):
+        return Link("logistic")
+    if len(platt := [link for link in links if isinstance(link, Coupling)]) == len(links):
+        slope = np.concatenate([-link.slope for link in platt])
+        return Link("logistic", slope, np.concatenate([link.intercept for link in platt]))
+    return None
+
+
+def last_wins(model: Any) -> bool:
+    """Which of equal scores wins."""
+    return release(model) < (1, 8)

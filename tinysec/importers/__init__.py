@@ -1,6 +1,0 @@
-"""Fitted estimators to the floating-point IR. Only this package knows their internals."""
-
-from tinysec.importers.containers import one_estimator
-from tinysec.importers.model import import_model
-
-__all__ = ["import_model", "one_estimator"]

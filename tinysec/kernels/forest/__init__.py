@@ -1,5 +1,0 @@
-"""The C for trees and forests."""
-
-from tinysec.kernels.forest.entry import forest_code
-
-__all__ = ["forest_code"]

@@ -1,0 +1,70 @@
+"""Compile an export and the adapter into one relocatable object, which any harness can link."""
+
+import json
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+import numpy as np
+
+from tinysec.ir import Array
+from tinysec.ir.bundle import MANIFEST, Bundle, Manifest
+from tinysec.ir.graph import as_float32
+from tinysec.run import cmsis_nn, toolchain
+from tinysec.support.assets import FIRMWARE
+from tinysec.support.options import Options
+lazy from tinysec.ir import spectral
+
+TOOLCHAIN_FILE = FIRMWARE / "arm-none-eabi.cmake"
+ADAPTER = FIRMWARE / "model"
+_PROJECT = """\
+cmake_minimum_required(VERSION 3.19)
+project(tinysec_object LANGUAGES C)
+set(TINYSEC_EXPORT "${CMAKE_SOURCE_DIR}/export" CACHE PATH "")
+add_subdirectory("${ADAPTER}" model)
+"""
+
+
+def compile_bundle(bundle: Bundle, options: Options, in_flash: bool = False) -> Path:
+    manifest = bundle.manifest
+    libraries = {}
+    if "CMSIS_NN_DIR" in bundle.sources["CMakeLists.txt"]:
+        libraries["CMSIS_NN_DIR"] = cmsis_nn.source_tree(options.cmsis_nn).resolve()
+    depends = [tree / part for tree in libraries.values() for part in ("Include", "Source")]
+    definitions: dict[str, str | Path] = {**libraries, "TINYSEC_IN_FLASH": str(in_flash)}
+    return compile_sources(bundle.sources, manifest.name, manifest.kind, definitions, depends)
+
+
+def compile_sources(
+    sources: Mapping[str, str | bytes],
+    name: str,
+    kind: str,
+    definitions: Mapping[str, str | Path] | None = None,
+    depends: Iterable[Path] = (),
+) -> Path:
+    """The cached ``model.o`` of a CMake project that has an export's library and header."""
+    files = {f"export/{file}": content for file, content in sources.items()}
+    files[f"export/{MANIFEST}"] = json.dumps({"name": name, "kind": kind})
+    files["CMakeLists.txt"] = _PROJECT
+    ours = {"CMAKE_TOOLCHAIN_FILE": TOOLCHAIN_FILE.as_posix(), "ADAPTER": ADAPTER.as_posix()}
+    build = toolchain.build(
+        files, {**ours, **(definitions or {})}, [TOOLCHAIN_FILE, ADAPTER, *depends]
+    )
+    return build / "model" / "model.o"
+
+
+def heat_of(manifest: Manifest) -> dict[str, float]:
+    """The heat of each constant and function that the manifest knows."""
+    checks = ("self_test", "scrub", "scrub_array", "known_answers", "checks")
+    cold = [f"{manifest.name}_{suffix}" for suffix in (*checks, "labels", "label_text")]
+    return {
+        **dict.fromkeys(cold, 0.0),
+        **{function: 2.0 for layer in manifest.layers for function in layer.functions},
+        **{constant.symbol: constant.heat for constant in manifest.constants},
+    }
+
+
+def pack_rows(manifest: Manifest, rows: Array) -> Array:
+    """Rows as the adapter takes them: uint8[rows, row_bytes]."""
+    if manifest.kind == "stream":
+        return spectral.pack_rows(rows)
+    return np.ascontiguousarray(as_float32(rows), "<f4").view(np.uint8)

@@ -1,0 +1,1 @@
+"""What every part needs: errors, options, files, progress, workers and assets."""

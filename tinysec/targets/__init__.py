@@ -1,0 +1,1 @@
+"""Cores, chips and boards as data, and what goes in which memory."""
