@@ -34,6 +34,7 @@ def translate(model: Model, rows: Array | None, options: Options) -> Bundle:
     # The caller's row and our copy of it take their share of the fast memory first.
     space = room(board, options, row_bytes=row_bytes(model) * 3 // 2)
     program = lower(model, rows, Request(options, space["dtcm"], space["flash"]))
+    assert program.graph.types(model.n_features)[-1].format == model.result.format
     # Larger tables can leave the fast memory, so they add to the worst case as well.
     context = Context(options.name, space["dtcm"], 0 if any(options.budgets) else space["flash"])
     return emit(model, program, generate(model, program, context), context, options, board)

@@ -45,7 +45,8 @@ def command(
     manifest, program = bundle.manifest, bundle.program
     paths = destination.write(bundle.files())
     if show_ir:
-        note(f"Float model:\n{bundle.model.graph}\n\nInteger program:\n{program.graph}\n")
+        for title, graph in ("Float model", bundle.model.graph), ("Integer program", program.graph):
+            note(f"{title}:\n{graph.listing(manifest.n_features)}\n")
     confirmed_by = manifest.details["confirmed_by"]
     if compiled.rows is not None:
         agreement = (

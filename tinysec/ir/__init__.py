@@ -1,5 +1,17 @@
 """The intermediate representation that all model families share."""
 
 from tinysec.ir.graph import INVALID, Answers, Array, Graph, Kind, Model, Op, Record
+from tinysec.ir.types import Format, Type
 
-__all__ = ["INVALID", "Answers", "Array", "Graph", "Kind", "Model", "Op", "Record"]
+__all__ = [
+    "INVALID",
+    "Answers",
+    "Array",
+    "Format",
+    "Graph",
+    "Kind",
+    "Model",
+    "Op",
+    "Record",
+    "Type",
+]

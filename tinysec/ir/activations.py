@@ -9,6 +9,7 @@ from tinysec.ir.fixed import bit_length, magnitude_bits, shift_capped, shift_rig
 from tinysec.ir.graph import INVALID, Answers, Array, Graph, Op
 from tinysec.ir.inputs import Block
 from tinysec.ir.shortcut import Shortcut
+from tinysec.ir.types import Format
 
 POWER_BITS = 30
 
@@ -20,6 +21,10 @@ class Narrow(Op):
     shift: int
     bits: int
     relu: bool
+
+    @property
+    def formats(self) -> tuple[Format, Format]:
+        return Format.SUMS, Format.of_bits(self.bits)
 
     def evaluate(self, x: Block) -> Block:
         sums = np.maximum(x.values, 0) if self.relu else x.values
@@ -42,6 +47,10 @@ class Lookup(Op):
     bits: int
     odd: bool
 
+    @property
+    def formats(self) -> tuple[Format, Format]:
+        return Format.SUMS, Format.of_bits(self.bits)
+
     def evaluate(self, x: Block) -> Block:
         magnitude = np.abs(x.values) if self.odd else np.maximum(x.values, 0)
         end = (len(self.table) << self.fraction_bits) - 1
@@ -62,6 +71,8 @@ class Raise(Op):
 
     degree: int
 
+    formats = Format.SUMS, Format.SUMS
+
     def evaluate(self, x: Block) -> Block:
         length = magnitude_bits(x.values)
         power = base = shift_right(x.values, (length - POWER_BITS)[:, None])
@@ -74,6 +85,8 @@ class Raise(Op):
 class Clamp(Op):
     low: Array
     high: Array
+
+    formats = Format.SUMS, Format.SUMS
 
     def evaluate(self, x: Block) -> Block:
         low, high = (
@@ -92,6 +105,8 @@ class Decide(Op):
     rule: Argmax | Vote
     scale: float  # what one unit of a score is worth in the float model
     shortcut: Shortcut | None = None  # a quicker way to the same class, from float features
+
+    formats = Format.SUMS, Format.CLASS
 
     def evaluate(self, x: Block) -> Answers:
         index, scores = self.rule.evaluate(x.values)
@@ -119,6 +134,13 @@ class Refine(Op):
     decide: Decide
     lead: int  # a call is close below this
 
+    @property
+    def formats(self) -> tuple[Format, Format]:
+        return self.layers.formats[0], Format.CLASS
+
+    def widths(self, given: int) -> tuple[int, int]:
+        return self.layers.widths(given)
+
     def evaluate(self, x: Block) -> Answers:
         answers = self.decide.evaluate(self.layers.evaluate(x))
         again = (x.exponent > 0) | (self.decide.lead(answers) < self.lead)
@@ -135,6 +157,13 @@ class Project(Op):
 
     scale: Array  # the power of two that each sum is worth
     then: Graph
+
+    @property
+    def formats(self) -> tuple[Format, Format]:
+        return Format.SUMS, self.then.formats[1]
+
+    def widths(self, given: int) -> tuple[int, int]:
+        return self.then.widths(len(self.scale))
 
     def evaluate(self, x: Block) -> Answers:
         index, scores = self.then.evaluate(self.features(x))

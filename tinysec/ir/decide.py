@@ -6,6 +6,7 @@ from typing import Literal
 import numpy as np
 
 from tinysec.ir.graph import INVALID, Answers, Array, Op
+from tinysec.ir.types import Format
 
 SIGMOID_UNDERFLOW = -709.78  # below this, the sigmoid is zero in float64
 
@@ -34,6 +35,8 @@ class Argmax(Op):
     baseline: bool = False
     last_wins: bool = False  # among equal scores
 
+    formats = Format.FLOAT, Format.CLASS
+
     def evaluate(self, x: Array) -> Answers:
         scores = with_baseline(x) if self.baseline else x
         if self.last_wins:
@@ -50,6 +53,11 @@ class Vote(Op):
 
     classes: int
     break_ties: bool = False
+
+    formats = Format.FLOAT, Format.CLASS
+
+    def widths(self, given: int) -> tuple[int, int]:
+        return (len(class_pairs(self.classes)[0]),) * 2
 
     def evaluate(self, x: Array) -> Answers:
         first, second = class_pairs(self.classes)

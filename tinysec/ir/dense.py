@@ -7,6 +7,7 @@ import numpy as np
 from tinysec.ir.fixed import dot, largest, shift_capped, shift_right
 from tinysec.ir.graph import Array, Op
 from tinysec.ir.inputs import Block
+from tinysec.ir.types import Format
 
 SUM_LIMIT = 2**61  # no sum may reach this, so that two of them can be added or compared
 LANE_GROUP = 8  # narrow weights cover whole groups of this many columns; the rest have 16 bits
@@ -62,6 +63,13 @@ class Dense(Op):
     residual: Array | None = None  # 4-bit lanes that correct the 8-bit ones, on fine rows
     short: bool = False  # on ordinary rows the sums are expected to fit 32 bits
     one_pass: bool = False  # the same, over each ONE_PASS_TURN columns
+
+    @property
+    def formats(self) -> tuple[Format, Format]:
+        return Format.of_bits(self.bits), Format.SUMS
+
+    def widths(self, given: int) -> tuple[int, int]:
+        return self.weights.shape[1], len(self.bias)
 
     def evaluate(self, x: Block) -> Block:
         sums = dot(x.values, self.weights) + shift_right(self.bias, x.exponent[:, None])
@@ -128,6 +136,13 @@ class CmsisDense(Op):
     planes: tuple[Plane, ...]
     bias: Array
 
+    @property
+    def formats(self) -> tuple[Format, Format]:
+        return Format.of_bits(self.planes[0].bits), Format.SUMS
+
+    def widths(self, given: int) -> tuple[int, int]:
+        return self.planes[0].weights.shape[1], len(self.bias)
+
     def evaluate(self, x: Block) -> Block:
         sums = shift_right(self.bias, x.exponent[:, None])
         return x._replace(values=sum((plane.evaluate(x.values) for plane in self.planes), sums))
@@ -150,6 +165,13 @@ class Distance(Op):
     metric: Array  # int32: the length of one step of each input
     bits: int  # of the inputs
     shift: int  # from the squared length to the sums
+
+    @property
+    def formats(self) -> tuple[Format, Format]:
+        return self.dense.formats
+
+    def widths(self, given: int) -> tuple[int, int]:
+        return self.dense.widths(given)
 
     def evaluate(self, x: Block) -> Block:
         lengths = (x.values * self.metric) >> self.bits

@@ -14,6 +14,7 @@ lazy import numba
 
 from tinysec.ir import detector_loops as loops
 from tinysec.ir.graph import Answers, Array, Graph, Op, Record
+from tinysec.ir.types import Format
 
 COLUMNS = ("rss_dbm", "sjnr_db")
 RANGE_BITS = 8  # a reading of 256 dB or more, either way, is a sentinel and not a measurement
@@ -42,9 +43,9 @@ def _fastest(loop: Callable[..., None], rows: int) -> Callable[..., None]:
 class Decibels(Op):
     """Readings to integers, towards zero. NaN and anything out of range become ``MISSING``."""
 
-    batch_rows = None
-
     fraction_bits: int
+
+    formats = Format.READINGS, Format.FIXED_DB
 
     def evaluate(self, x: Array) -> Array:
         with np.errstate(over="ignore"):
@@ -56,6 +57,13 @@ class Decibels(Op):
 
 class Streaming(Op):
     """An op with memory. ``evaluate`` runs one whole stream."""
+
+    stateful = True
+
+    formats = Format.FIXED_DB, Format.CLASS
+
+    def widths(self, given: int) -> tuple[int, int]:
+        return len(COLUMNS), self.n_scores
 
     @property
     def n_scores(self) -> int:
@@ -74,8 +82,12 @@ class Streaming(Op):
         self._run(state, x, *answers)
         return answers
 
+    def resume(self, x: Array, state: Array | None) -> tuple[Answers, Array]:
+        state = self.start() if state is None else state
+        return self.advance(state, x), state
+
     def evaluate(self, x: Array) -> Answers:
-        return self.advance(self.start(), x)
+        return self.resume(x, None)[0]
 
 
 @dataclass(frozen=True, eq=False)

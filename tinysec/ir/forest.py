@@ -7,6 +7,7 @@ import numpy as np
 lazy from scipy import sparse
 
 from tinysec.ir.graph import Answers, Array, Op
+from tinysec.ir.types import Format
 
 TIE = 1e-9  # mean shares closer than this differ by rounding noise alone
 NO_CHILD = -1
@@ -78,6 +79,9 @@ class Forest(Op):
     leaf: Array  # a row of shares; -1 at a split
     shares: Array  # [distinct leaves, classes]
 
+    def widths(self, given: int) -> tuple[int, int]:
+        return given, self.shares.shape[1]
+
     @property
     def tree_weights(self) -> Array:
         return np.asarray(1 / np.bincount(self.ensemble)[self.ensemble])
@@ -141,6 +145,8 @@ def first_of_the_best(scores: Array, tie: float) -> Array:
 @dataclass(frozen=True, eq=False)
 class Plurality(Op):
     """The lowest class whose share is within ``TIE`` of the highest."""
+
+    formats = Format.FLOAT, Format.CLASS
 
     def evaluate(self, x: Array) -> Answers:
         return Answers(first_of_the_best(x, TIE), x)

@@ -6,6 +6,7 @@ import numpy as np
 
 from tinysec.ir.forest import first_of_the_best, sum_leaves
 from tinysec.ir.graph import Answers, Array, Op
+from tinysec.ir.types import Format
 
 SIGN = 0x8000_0000
 LOWEST_KEY, HIGHEST_KEY = 0x007F_FFFF, 0xFF80_0000  # the infinities; NaN lies beyond either
@@ -43,6 +44,11 @@ class KeyedForest(Op):
     leaves_per_row: float  # of a tree, for each of its training rows; guides the layout alone
     recipe: str  # one of RECIPES
 
+    formats = Format.FLOAT, Format.VOTES
+
+    def widths(self, given: int) -> tuple[int, int]:
+        return given, self.shares.shape[1]
+
     @property
     def columns(self) -> Array:
         """The features that are used."""
@@ -67,6 +73,11 @@ class KeyedPlurality(Op):
     """
 
     tie: int
+
+    formats = Format.VOTES, Format.CLASS
+
+    def widths(self, given: int) -> tuple[int, int]:
+        return given, 1
 
     def evaluate(self, x: Array) -> Answers:
         index = first_of_the_best(x, self.tie)

@@ -1,17 +1,20 @@
-"""The IR: a chain of immutable ops, each of which evaluates a batch of rows in numpy."""
+"""The IR: typed chains of immutable ops, each of which evaluates a batch of rows in numpy."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, fields
+from itertools import takewhile
 from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tinysec.ir.types import RESULTS, Format, Type
 lazy from tinysec.ir.fitted import Fitted
 
 type Array = NDArray[Any]
 type Kind = Literal["classifier", "detector", "stream"]
 
+_BATCH_ROWS = {Format.FLOAT: 1024, Format.IQ: 256, Format.READINGS: 1 << 18}
 INVALID = -1  # the class index of a row that has no answer
 
 
@@ -52,7 +55,18 @@ def _brief(value: Any) -> str:
 
 
 class Op(Record):
-    batch_rows: ClassVar[int | None] = 1024  # of a graph that starts with this op; None for all
+    """By default it takes floats, and gives as many."""
+
+    stateful: ClassVar[bool] = False  # whether a row's result depends on the rows before it
+
+    @property
+    def formats(self) -> tuple[Format, Format]:
+        """Of what it takes, and of what it gives."""
+        return Format.FLOAT, Format.FLOAT
+
+    def widths(self, given: int) -> tuple[int, int]:
+        """Of what it takes, and of what it gives, when it is offered so many columns."""
+        return given, given
 
     def evaluate(self, x: Any) -> Any:
         raise NotImplementedError
@@ -66,6 +80,56 @@ class Op(Record):
 class Graph(Op):
     ops: tuple[Op, ...]
 
+    @property
+    def formats(self) -> tuple[Format, Format]:
+        return self.first.formats[0], self.last.formats[1]
+
+    def widths(self, given: int) -> tuple[int, int]:
+        return given, self.types(given)[-1].width if self.ops else given
+
+    def types(self, width: int) -> list[Type]:
+        """The input's, then each op's result's. Raises TypeError if an op cannot take its input."""
+        types = [Type(self.formats[0], width)]
+        for op in self.ops:
+            takes, gives = map(Type, op.formats, op.widths(types[-1].width), strict=True)
+            if takes != types[-1]:
+                raise TypeError(f"{type(op).__name__} takes {takes}, and is given {types[-1]}")
+            types.append(gives)
+        return types
+
+    @property
+    def first(self) -> Op:
+        return self.ops[0]
+
+    @property
+    def last(self) -> Op:
+        return self.ops[-1]
+
+    def find[T: Op](self, kind: type[T]) -> T | None:
+        return next((op for op in self.ops if isinstance(op, kind)), None)
+
+    def one[T: Op](self, kind: type[T]) -> T:
+        [found] = (op for op in self.ops if isinstance(op, kind))
+        return found
+
+    def span(self, *kinds: type[Op]) -> tuple[Graph, Graph]:
+        """The leading ops of those kinds, and the others."""
+        leading = tuple(takewhile(lambda op: isinstance(op, kinds), self.ops))
+        return Graph(leading), Graph(self.ops[len(leading) :])
+
+    def split(self, *formats: Format) -> tuple[Graph, Graph]:
+        """Cut before the first op that gives one of those formats."""
+        leading = tuple(takewhile(lambda op: op.formats[1] not in formats, self.ops))
+        return Graph(leading), Graph(self.ops[len(leading) :])
+
+    @property
+    def scoring(self) -> Graph:
+        """All but the op that turns scores into the result."""
+        return self.split(*RESULTS)[0]
+
+    def __add__(self, other: Graph) -> Graph:
+        return Graph(self.ops + other.ops)
+
     def evaluate(self, x: Any) -> Any:
         with np.errstate(all="ignore"):  # NaN and infinity are ordinary inputs
             for op in self.ops:
@@ -74,6 +138,11 @@ class Graph(Op):
 
     def __str__(self) -> str:
         return "\n".join(f"{i}: {op}" for i, op in enumerate(self.ops))
+
+    def listing(self, width: int) -> str:
+        given, *results = self.types(width)
+        lines = (f"{result} = {op}" for op, result in zip(self.ops, results, strict=True))
+        return "\n".join([f"{given} = the row", *lines])
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,9 +155,29 @@ class Model(Record):
     description: str  # the steps' class names, such as "StandardScaler > SVC(rbf)"
     feature_names: tuple[str, ...] | None = None
     link: Op | None = None  # scores to probabilities, where the model has predict_proba
-    kind: Kind = "classifier"
     # Of the features or, behind signal transformers, of what those give.
     fitted: Fitted | None = None
+
+    def __post_init__(self) -> None:
+        if self.result.format not in RESULTS:
+            raise TypeError(f"the graph gives {self.result}, which is no result")
+
+    @property
+    def input(self) -> Type:
+        return Type(self.graph.formats[0], self.n_features)
+
+    @property
+    def result(self) -> Type:
+        return self.graph.types(self.n_features)[-1]
+
+    @property
+    def stateful(self) -> bool:
+        return any(op.stateful for op in self.graph.ops)
+
+    @property
+    def kind(self) -> Kind:
+        kinds: dict[Format, Kind] = {Format.IQ: "stream", Format.READINGS: "detector"}
+        return kinds.get(self.input.format, "classifier")
 
     @property
     def labels(self) -> list[str]:
@@ -111,7 +200,7 @@ def linked(link: Op, answers: Answers) -> Array:
 
 def in_batches(graph: Graph, rows: Array, dtype: type) -> Answers:
     """Bounds the memory that layers take. The rows are one stream."""
-    size = graph.ops[0].batch_rows or max(len(rows), 1)
+    size = _BATCH_ROWS[graph.formats[0]]
     running = Running(graph.ops)
     with np.errstate(all="ignore"):  # a signalling NaN, or a value too large for float32
         batches: Iterator[Array] = (

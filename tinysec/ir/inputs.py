@@ -7,6 +7,7 @@ import numpy as np
 
 from tinysec.ir.fixed import largest
 from tinysec.ir.graph import Array, Op
+from tinysec.ir.types import Format
 
 # Powers of two that keep every step and offset a normal float32.
 MIN_STEP, MAX_STEP = -100, 76
@@ -42,6 +43,9 @@ class Gather(Op):
     low: Array
     high: Array
 
+    def widths(self, given: int) -> tuple[int, int]:
+        return given, len(self.columns)
+
     def evaluate(self, x: Array) -> Array:
         x = x[:, self.columns]
         if not self.has_rules:
@@ -70,6 +74,13 @@ class Quantize(Op):
     offset: Array  # float32
     step: Array
     bits: int
+
+    @property
+    def formats(self) -> tuple[Format, Format]:
+        return Format.FLOAT, Format.of_bits(self.bits)
+
+    def widths(self, given: int) -> tuple[int, int]:
+        return len(self.step), len(self.step)
 
     @property
     def rounder(self) -> Array:

@@ -8,6 +8,7 @@ from tinysec.ir.activations import Decide, Project, Refine
 from tinysec.ir.decide import link_scores
 from tinysec.ir.graph import INVALID, Answers, Array, Graph, Op, Record, in_batches
 from tinysec.ir.inputs import Block
+from tinysec.ir.types import Format
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,8 +52,29 @@ class Program(Record):
         return in_batches(_scoring(self.precise or self.graph), rows, np.float32)
 
 
+@dataclass(frozen=True, eq=False)
+class Core(Op):
+    """The classifier's own program, as the last op of the whole one."""
+
+    program: Program
+
+    @property
+    def formats(self) -> tuple[Format, Format]:
+        return self.program.graph.formats
+
+    def widths(self, given: int) -> tuple[int, int]:
+        return self.program.graph.widths(given)
+
+    def evaluate(self, x: Array) -> Answers:
+        index, scores = self.program.evaluate(x)
+        # NaN in the first feature marks a bad patch, even for trees that have a rule for NaN.
+        return Answers(np.where(np.isnan(x[:, 0]), INVALID, index), scores)
+
+
 def _scoring(graph: Graph) -> Graph:
     *body, last = graph.ops
+    if isinstance(last, Core):
+        return Graph(tuple(body)) + _scoring(last.program.precise or last.program.graph)
     if isinstance(last, Project):
         return Graph((*body, replace(last, then=_scoring(last.then))))
     if isinstance(last, Refine):

@@ -19,6 +19,9 @@ class Select(Op):
 
     columns: Array
 
+    def widths(self, given: int) -> tuple[int, int]:
+        return max(given, int(self.columns.max(initial=-1)) + 1), len(self.columns)
+
     def evaluate(self, x: Array) -> Array:
         return x[:, self.columns]
 
@@ -30,6 +33,9 @@ class Rescale(Op):
     multiply: Array
     add: Array
 
+    def widths(self, given: int) -> tuple[int, int]:
+        return len(self.add), len(self.add)
+
     def evaluate(self, x: Array) -> Array:
         return np.asarray((x - self.subtract) / self.divide * self.multiply + self.add)
 
@@ -40,6 +46,9 @@ class Clip(Op):
 
     low: Array
     high: Array
+
+    def widths(self, given: int) -> tuple[int, int]:
+        return len(self.low), len(self.low)
 
     def evaluate(self, x: Array) -> Array:
         return np.asarray(np.clip(x, self.low, self.high))
@@ -56,6 +65,9 @@ class Impute(Op):
     missing: Array
     fill: Array
     indicator: Array
+
+    def widths(self, given: int) -> tuple[int, int]:
+        return len(self.fill), len(self.fill)
 
     def evaluate(self, x: Array) -> Array:
         absent = self.active & np.where(np.isnan(self.missing), np.isnan(x), x == self.missing)
@@ -89,6 +101,9 @@ class Affine(Op):
     weights: Array  # [outputs, inputs]
     bias: Array
 
+    def widths(self, given: int) -> tuple[int, int]:
+        return self.weights.shape[1], len(self.bias)
+
     def evaluate(self, x: Array) -> Array:
         return np.asarray(x @ self.weights.T + self.bias)
 
@@ -117,6 +132,9 @@ class Radial(Op):
 
     centres: Array  # [outputs, inputs]
     gamma: float
+
+    def widths(self, given: int) -> tuple[int, int]:
+        return self.centres.shape[1], len(self.centres)
 
     def evaluate(self, x: Array) -> Array:
         # Centring first keeps a large common offset out of the cancellation.

@@ -12,6 +12,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 lazy from scipy import fft
 
 from tinysec.ir.graph import Array, Op
+from tinysec.ir.types import Format
 
 FFT_SIZE = 256
 HOP = FFT_SIZE // 2
@@ -50,9 +51,12 @@ def _decibels(x: Array) -> Array:
 class Stft(Op):
     """IQ to a patch. The last ``side`` columns pass through."""
 
-    batch_rows = 256
-
     side: int = 0
+
+    formats = Format.IQ, Format.FLOAT
+
+    def widths(self, given: int) -> tuple[int, int]:
+        return PATCH_VALUES + self.side, PATCH_SIZE + self.side
 
     def evaluate(self, x: Array) -> Array:
         window = hann() / (hann().sum() * FULL_SCALE)
@@ -132,12 +136,17 @@ class Summaries(Op):
 
     parts: tuple[RankedRows | BandHistory, ...]
 
+    def widths(self, given: int) -> tuple[int, int]:
+        return given, given - PATCH_SIZE + sum(len(part.names) for part in self.parts)
+
     def evaluate(self, x: Array) -> Array:
         return np.hstack([*(part.evaluate(x) for part in self.parts), x[:, PATCH_SIZE:]])
 
 
 class FeatureStage(Op):
     """Maps the features of consecutive patches to new ones. On float32, it gives the C's bits."""
+
+    stateful = True
 
     def resume(self, x: Array, state: Any) -> tuple[Array, Any]:
         raise NotImplementedError
@@ -157,6 +166,9 @@ class RunningAverages(FeatureStage):
     columns: tuple[int, ...]
     scales: tuple[int, ...]
     restart: int | None
+
+    def widths(self, given: int) -> tuple[int, int]:
+        return given, given + len(self.scales) * len(self.columns)
 
     def resume(self, x: Array, state: Array | None) -> tuple[Array, Array | None]:
         values = x[:, list(self.columns)]

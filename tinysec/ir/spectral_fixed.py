@@ -22,6 +22,7 @@ from tinysec.ir.spectral import (
     BandHistory,
     RankedRows,
 )
+from tinysec.ir.types import Format
 
 # A cell of the patch counts steps above FLOOR_DB. Thirteen bits let eight cells add up in 16.
 STEP_BITS = 6
@@ -127,9 +128,12 @@ def cells_of(decibels: Array) -> Array:
 class FixedStft(Op):
     """As ``Stft``. The cells are given in dB, which float32 holds exactly."""
 
-    batch_rows = 256
-
     side: int
+
+    formats = Format.IQ, Format.FLOAT
+
+    def widths(self, given: int) -> tuple[int, int]:
+        return PATCH_VALUES + self.side, PATCH_SIZE + self.side
 
     def evaluate(self, x: Array) -> Array:
         result = np.empty((len(x), PATCH_SIZE + self.side), np.float32)
@@ -204,6 +208,9 @@ class FixedSummaries(Op):
     """As ``Summaries``, on cells. A patch with NaN or infinity in it has NaN for summaries."""
 
     parts: tuple[RankedRows | BandHistory, ...]
+
+    def widths(self, given: int) -> tuple[int, int]:
+        return given, given - PATCH_SIZE + sum(len(part.names) for part in self.parts)
 
     def evaluate(self, x: Array) -> Array:
         cells = cells_of(spectral.as_patches(x))

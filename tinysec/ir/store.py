@@ -12,6 +12,7 @@ import numpy as np
 from tinysec import ir
 from tinysec.ir.graph import Array, Record
 from tinysec.support.errors import TinysecError
+lazy from tinysec.ir.migrations import FROM_VERSION_1
 
 VERSION = 2
 _TREE = "tree.json"
@@ -54,7 +55,10 @@ def load(data: bytes) -> Any:
             return item
         if "array" in item:
             return archive[str(item["array"])]
-        return Record.registry[item["record"]](**{k: decode(v) for k, v in item["fields"].items()})
+        name, fields = item["record"], {k: decode(v) for k, v in item["fields"].items()}
+        if tree["version"] == 1 and name in FROM_VERSION_1:
+            return FROM_VERSION_1[name](fields)
+        return Record.registry[name](**fields)
 
     with np.load(io.BytesIO(data), allow_pickle=False) as archive:
         tree = json.loads(archive[_TREE])

@@ -5,8 +5,7 @@ from itertools import takewhile
 
 import numpy as np
 
-from tinysec.ir.graph import INVALID, Answers, Array, Graph, Model, Op
-from tinysec.ir.program import Program
+from tinysec.ir.graph import Array, Graph, Model, Op
 from tinysec.ir.spectral import (
     PATCH_VALUES,
     FeatureStage,
@@ -42,7 +41,7 @@ def split(model: Model) -> tuple[tuple[Op, ...], Model]:
     stages = front
     for kind in (Stft, Summaries):
         stages = stages[1:] if stages and isinstance(stages[0], kind) else stages
-    if has_front(replace(model, graph=rest)) or not all(
+    if any(isinstance(op, FRONT) for op in rest.ops) or not all(
         isinstance(s, FeatureStage) for s in stages
     ):
         raise TinysecError(
@@ -55,21 +54,7 @@ def split(model: Model) -> tuple[tuple[Op, ...], Model]:
             "stream can do. Put Spectrogram in front of it."
         )
     width = Graph(front).evaluate(np.zeros((1, model.n_features))).shape[1]
-    return front, replace(
-        model, graph=rest, n_features=width, feature_names=None, kind="classifier"
-    )
-
-
-@dataclass(frozen=True, eq=False)
-class Core(Op):
-    """The classifier's own program, as the last op of the whole one."""
-
-    program: Program
-
-    def evaluate(self, x: Array) -> Answers:
-        index, scores = self.program.evaluate(x)
-        # NaN in the first feature marks a bad patch, even for trees that have a rule for NaN.
-        return Answers(np.where(np.isnan(x[:, 0]), INVALID, index), scores)
+    return front, replace(model, graph=rest, n_features=width, feature_names=None)
 
 
 @dataclass(frozen=True, eq=False)

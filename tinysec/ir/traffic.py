@@ -88,6 +88,9 @@ class Traffic(FeatureStage):
     rarity: Array  # [256], in sixteenths of a bit
     hazardous: Array  # [256], 0 or 1
 
+    def widths(self, given: int) -> tuple[int, int]:
+        return given, given - len(RECORD) + len(FEATURES)
+
     def resume(self, x: Array, state: History | None) -> tuple[Array, History]:
         record = trailing_record(x)
         found, mean = self._telemetry(record)

@@ -7,11 +7,11 @@ import numpy as np
 
 from tinysec.ir import Array, Graph, Model, Op
 from tinysec.ir.graph import Running, as_float32
-from tinysec.ir.program import Program, Step
+from tinysec.ir.program import Core, Program, Step
 from tinysec.ir.real import PER_FEATURE, Rescale
 from tinysec.ir.spectral import FLOOR_DB, FULL_SCALE, PATCH_SIZE, PATCH_VALUES, Stft, Summaries
 from tinysec.ir.spectral_fixed import RAISED_DB, STEP_BITS, FixedStft, FixedSummaries, RaisedCells
-from tinysec.ir.stream import Core, ExampleRows, split, step_name
+from tinysec.ir.stream import ExampleRows, split, step_name
 from tinysec.passes.forest import is_forest
 from tinysec.passes.request import Request
 

@@ -18,7 +18,7 @@ from tinysec.ir import Array, Graph, Model, Op
 from tinysec.ir import spectral_fixed as fixed
 from tinysec.ir.bundle import Layer
 from tinysec.ir.inputs import Gather, Quantize
-from tinysec.ir.program import Program
+from tinysec.ir.program import Core, Program
 from tinysec.ir.spectral import (
     CEILING_DB,
     COLUMNS,
@@ -29,7 +29,7 @@ from tinysec.ir.spectral import (
     FeatureStage,
     RunningAverages,
 )
-from tinysec.ir.stream import Core, split, step_name
+from tinysec.ir.stream import split, step_name
 from tinysec.ir.traffic import Traffic
 
 STAGES: dict[type[Op], Callable[[Any, str, int], Stage]] = {

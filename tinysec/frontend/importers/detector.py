@@ -17,5 +17,4 @@ def import_detector(estimator: Any, step: Step) -> Model:
         classes=np.array([0, 1]),
         description=f"AdaptiveThreshold({detector.method})",
         feature_names=COLUMNS,
-        kind="detector",
     )

@@ -37,7 +37,6 @@ def _import(estimator: Any) -> Model:
         part.description,
         None if names is None else tuple(map(str, names)),
         part.link,
-        part.kind,
         part.fitted,
     )
     _check(model)

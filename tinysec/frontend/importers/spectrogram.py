@@ -7,7 +7,7 @@ from tinysec.ir.spectral import PATCH_SIZE
 
 def import_spectrogram(estimator: Spectrogram, step: Step) -> Part:
     op = estimator.op()
-    return Part((op,), PATCH_SIZE + op.side, kind="stream")
+    return Part((op,), PATCH_SIZE + op.side)
 
 
 def import_summary(estimator: SpectralSummary, step: Step) -> Part:

@@ -13,7 +13,7 @@ lazy from sklearn.utils.validation import check_is_fitted
 from tinysec.frontend.importers.fitted import fitted_on
 from tinysec.frontend.importers.parameters import AUDITED, unheard_of
 from tinysec.frontend.importers.registry import IMPORTERS, SUPPORTED
-from tinysec.ir import Array, Kind, Model, Op
+from tinysec.ir import Array, Model, Op
 from tinysec.ir.fitted import Fitted
 from tinysec.support.errors import TinysecError
 
@@ -40,7 +40,6 @@ class Part:
     ops: tuple[Op, ...]
     width: int  # output columns, or classes
     link: Op | None = None
-    kind: Kind = "classifier"
     detail: str = ""  # shown in brackets after the class name
     description: str = ""  # replaces the class name and the detail
     categorical: tuple[int, ...] = ()  # the input columns that have to equal a category exactly

@@ -41,7 +41,6 @@ def import_pipeline(pipeline: Any, step: Step) -> Part:
         tuple(op for part in parts for op in part.ops),
         width,
         parts[-1].link if parts else None,
-        next((part.kind for part in parts if part.kind != "classifier"), "classifier"),
         description=" > ".join(part.description for part in parts),
         categorical=_categorical(parts, step) if parts else (),
         fitted=_fitted(parts, step.width),

@@ -1,0 +1,26 @@
+"""Records of format 1 as today's records.
+
+Each rule takes a record's decoded fields, and gives the record. An op may become several.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from tinysec.ir.graph import Graph, Model, Op, Record
+
+type Fields = dict[str, Any]
+
+
+def _without(record: type[Record], *dropped: str) -> Callable[[Fields], Record]:
+    return lambda fields: record(**{k: v for k, v in fields.items() if k not in dropped})
+
+
+def _graph(fields: Fields) -> Graph:
+    nested = (item if isinstance(item, tuple) else (item,) for item in fields["ops"])
+    return Graph(tuple(op for ops in nested for op in ops))
+
+
+FROM_VERSION_1: dict[str, Callable[[Fields], Record | tuple[Op, ...]]] = {
+    "Graph": _graph,
+    "Model": _without(Model, "kind"),
+}
