@@ -31,7 +31,7 @@ _STEADY_ROWS = 4  # without trees, a peer takes nearly the same path on every ro
 _CHECKED = (50_000_000, 10_000)  # how much to run for a peer's agreement: work, and rows
 _RESULTS_DEPEND_ON = (
     *("bench/compare.py", "bench/harness.py", "bench/peers", "bench/result.py", "bench/speed.py"),
-    *("run/image/layout.py", "passes/fold.py", "targets/placement.py", "timing/cortex-m7.toml"),
+    *("run/image/layout.py", "passes/fold.py", "targets/placement.py", "targets/cores"),
     *(f"timing/{name}.py" for name in ("caches", "decode", "isa", "memory_map", "parameters")),
     *(f"timing/{name}.py" for name in ("pipeline", "predictor", "profiler", "program")),
     *(f"timing/{name}.py" for name in ("jit", "replay", "steps")),

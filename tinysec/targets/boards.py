@@ -13,6 +13,7 @@ from typing import Annotated, Any, Literal, get_args, get_origin, get_type_hints
 from tinysec.support.assets import BOARDS
 from tinysec.support.errors import TinysecError
 from tinysec.support.options import DEFAULT_BOARD, parse_size
+from tinysec.targets.cores import Core, load_core
 
 VERSION = 1
 CACHE_LINE = 32  # bytes, on every Cortex-M7
@@ -199,6 +200,10 @@ class Board:
         pins = [pin for pin in (self.serial.tx, self.serial.rx, *astuple(self.leds)) if pin]
         _require(len(set(pins)) == len(pins), "needs a different pin for each line and LED")
         _require(not {"PA13", "PA14"} & set(pins), "must leave PA13 and PA14 to the debug probe")
+
+    @property
+    def core(self) -> Core:
+        return load_core()
 
     @property
     def clock_hz(self) -> int:

@@ -1,15 +1,14 @@
 """The core's parameters, overlaid with a board's, as the record that the model reads."""
 
-import tomllib
 from functools import cache
 from itertools import product
-from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 
 from tinysec.support.errors import TinysecError
 from tinysec.targets.boards import Board, Estimate
+from tinysec.targets.cores import Core, load_core
 from tinysec.timing.isa import Result, Unit, Use
 from tinysec.timing.jit import Records, layout, records
 from tinysec.timing.memory_map import CACHED
@@ -23,13 +22,8 @@ _LIMITS = dict.fromkeys(_MORE_IS_FASTER[1:], (1, MOST_BUFFERS))
 _MOST_CYCLES = 100_000
 
 
-@cache
-def _description() -> dict[str, Any]:
-    return tomllib.loads(Path(__file__).with_name("cortex-m7.toml").read_text(encoding="utf-8"))
-
-
 PARAMETERS = layout(
-    **dict.fromkeys(_description()["parameters"], np.int64),
+    **dict.fromkeys(load_core()["parameters"], np.int64),
     line_fill=(np.int64, len(CACHED) + 1),
     line_interval=(np.int64, len(CACHED) + 1),
     code_sets=np.int64,
@@ -47,7 +41,7 @@ def estimates(board: Board) -> dict[str, Estimate]:
     """Every parameter that a board file may set, with its value on this board."""
     core = {
         name: Estimate(**value) if isinstance(value, dict) else Estimate(value, value, value)
-        for name, value in _description()["parameters"].items()
+        for name, value in board.core["parameters"].items()
     }
     needed = {f"{memory}_line_{what}" for memory in CACHED for what in ("fill", "interval")}
     problems = [f"lacks {name}" for name in sorted(needed - board.parameters.keys())]
@@ -71,7 +65,7 @@ def parameters(board: Board, level: Level, *, cold: bool) -> Records:
     }
     table = records(PARAMETERS, 1)
     record = table[0]
-    for name in _description()["parameters"]:
+    for name in board.core["parameters"]:
         record[name] = values[name]
     for name, memory in CACHED.items():
         record.line_fill[memory] = values[f"{name}_line_fill"]
@@ -83,8 +77,8 @@ def parameters(board: Board, level: Level, *, cold: bool) -> Records:
     record.data_sets, record.data_ways = data.sets, data.ways
     record.cold = cold
     record.occupancy = [max(1, values.get(unit.name.lower(), 1)) for unit in Unit]
-    record.pairs = _pairs()
-    latency = _description()["latency"]
+    record.pairs = _pairs(board.core)
+    latency = board.core["latency"]
     columns = [latency["uses"].index(use.name.lower()) for use in Use]
     record.latency = np.array([latency[result.name.lower()] for result in Result])[:, columns]
     record.latency[Result.WORD_LOAD, Use.BASE] = values["word_load_to_base"]
@@ -92,9 +86,9 @@ def parameters(board: Board, level: Level, *, cold: bool) -> Records:
 
 
 @cache
-def _pairs() -> Any:
+def _pairs(core: Core) -> Any:
     """Whether an older unit (row) and a younger one (column) can issue together."""
-    rules = _description()["pairing"]
+    rules = core["pairing"]
 
     def units(names: list[str]) -> list[Unit]:
         return [Unit[name.upper()] for name in names]
