@@ -9,7 +9,7 @@ import tinysec
 from tests import pipelines, zoo
 from tests.host import assert_bit_exact
 from tinysec.bench import run_bench
-from tinysec.ir.forest import TIE, Forest
+from tinysec.ir.forest import TIE, Trees
 from tinysec.ir.real import Affine
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -39,7 +39,7 @@ def assert_right_on_host(case, with_data):
     ran = assert_bit_exact(bundle, rows)
     wrong = (bundle.model.classes[ran.index] != expected) | (ran.index < 0)
     kinds = set(map(type, bundle.model.graph.ops))
-    if Forest in kinds and Affine not in kinds:
+    if Trees in kinds and Affine not in kinds:
         shares = np.sort(case.model.predict_proba(case.test), axis=1)
         assert not wrong[shares[:, -1] - shares[:, -2] >= TIE].any()
     else:
@@ -49,7 +49,7 @@ def assert_right_on_host(case, with_data):
         theirs = case.model.predict_proba(case.test)
         off = (np.abs(ran.proba - theirs).max(axis=1) > 0.01) & (theirs.sum(axis=1) > 0.5)
         # After a projection, a value may cross a threshold and take a whole tree's share with it.
-        assert off.sum() <= (0.005 * len(rows) if {Forest, Affine} <= kinds else 0)
+        assert off.sum() <= (0.005 * len(rows) if {Trees, Affine} <= kinds else 0)
 
 
 @with_and_without_data

@@ -36,5 +36,6 @@ def translate(model: Model, rows: Array | None, options: Options) -> Bundle:
     program = lower(model, rows, Request(options, space["dtcm"], space["flash"]))
     assert program.graph.types(model.n_features)[-1].format == model.result.format
     # Larger tables can leave the fast memory, so they add to the worst case as well.
-    context = Context(options.name, space["dtcm"], 0 if any(options.budgets) else space["flash"])
+    spare_flash = 0 if any(options.budgets) else space["flash"]
+    context = Context(options.name, space["dtcm"], spare_flash, options.recipe)
     return emit(model, program, generate(model, program, context), context, options, board)

@@ -16,6 +16,7 @@ from tests.forest.forests import awkward_rows, clouds, compiled, sklearn_index
 from tests.host import assert_bit_exact
 from tinysec import TinysecError
 from tinysec.frontend.importers import import_model
+from tinysec.ir.forest import Forest
 
 SCALERS = {
     "standard": StandardScaler,
@@ -107,7 +108,7 @@ def test_after_a_projection_nan_has_no_answer(require):
 def test_pruning_gives_the_shares_of_the_nodes_that_were_cut():
     x, y = clouds(5, 3)
     model = RandomForestClassifier(4, class_weight="balanced", random_state=0).fit(x, y)
-    forest = import_model(model).graph.ops[0].pruned(trees=np.array([1, 3]), max_depth=2)
+    forest = Forest.of(import_model(model).graph).pruned(np.array([1, 3]), max_depth=2)
     expected = 0
     for tree in model.estimators_[1::2]:
         shallow = tree.decision_path(x).toarray() * (tree.tree_.compute_node_depths() <= 3)

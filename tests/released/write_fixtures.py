@@ -28,12 +28,12 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 from sklearn.svm import SVC
+from tinysec.assets import BOARDS
+from tinysec.readers.tables import rows_for
 
 import tinysec
-from tinysec.assets import BOARDS
 from tinysec.cli import main
 from tinysec.ir.graph import Record
-from tinysec.readers.tables import rows_for
 
 BOARD = """\
 version = 1

@@ -8,7 +8,7 @@ import numpy as np
 from tinysec.bench.harness import JOB_BYTES, Replies
 from tinysec.bench.result import Range, Speed, Spread
 from tinysec.ir import Answers, Array, Kind, Model, Op
-from tinysec.ir.forest import Forest
+from tinysec.ir.forest import AverageLeaves, Trees
 from tinysec.run.elf import Elf
 from tinysec.run.image.layout import Layout
 from tinysec.run.trace import Listener
@@ -47,7 +47,9 @@ def work_per_row(model: Model) -> int:
     """Roughly the instructions of one inference, from the float model alone."""
 
     def work(op: Op) -> int:
-        if isinstance(op, Forest):
+        if isinstance(op, AverageLeaves):
+            return 0
+        if isinstance(op, Trees):
             return len(op.roots) * (op.depth + 1) * _WORK_PER_NODE
         return sum(value.size for _, value in op.items() if isinstance(value, np.ndarray))
 
@@ -56,7 +58,7 @@ def work_per_row(model: Model) -> int:
 
 
 def has_trees(model: Model) -> bool:
-    return any(isinstance(op, Forest) for op in model.graph.ops)
+    return model.graph.find(Trees) is not None
 
 
 def rows_within(model: Model, total: int, work: int, most: int) -> Array:

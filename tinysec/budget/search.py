@@ -21,7 +21,7 @@ from tinysec.compiler import translate
 from tinysec.data.tables import Rows
 from tinysec.ir import INVALID, Model
 from tinysec.ir.bundle import Bundle
-from tinysec.ir.forest import Forest
+from tinysec.ir.forest import Trees
 from tinysec.ir.graph import as_float32
 from tinysec.passes.checks.export import Check
 from tinysec.support.errors import TinysecError
@@ -135,10 +135,10 @@ def _unchanged(lesson: Lesson, _size: float) -> Model:
 def _stages(trials: Trials, plain: Bundle | None, guess: float) -> Iterator[list[Means]]:
     """The means, those first that stay nearest to the original."""
     model, options = trials.whole.teacher, trials.options
-    if forest := next((op for op in model.graph.ops if isinstance(op, Forest)), None):
+    if trees := model.graph.find(Trees):
         recipe = options.recipe or ("compact" if options.max_flash else None)
         yield [Means(_unchanged, 1.0, recipe)] if recipe != options.recipe else []
-        yield [replace(each, recipe=recipe) for each in tree_means(forest)]
+        yield [replace(each, recipe=recipe) for each in tree_means(trees)]
         return
     narrow, usual = _FORMATS[options.backend]
     needed = plain.program.format if plain else usual

@@ -4,15 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tinysec.ir.forest import first_of_the_best, sum_leaves
+from tinysec.ir.forest import Walk, first_of_the_best, sum_leaves
 from tinysec.ir.graph import Answers, Array, Op
 from tinysec.ir.types import Format
 
 SIGN = 0x8000_0000
 LOWEST_KEY, HIGHEST_KEY = 0x007F_FFFF, 0xFF80_0000  # the infinities; NaN lies beyond either
-# All are exact. The first weighs speed against size, and the others go for one of them.
-RECIPES = ("exact", "compact", "fast")
-WHOLE_SHARE = 1 << 44  # rounding to this moves a mean by far less than the tie rule allows
+ONE_VOTE = 1 << 44  # rounding to this moves a mean by far less than the tie rule allows
 
 
 def keys_of(values: Array) -> Array:
@@ -26,43 +24,30 @@ def floats_of(keys: Array) -> Array:
 
 
 @dataclass(frozen=True, eq=False)
-class KeyedForest(Op):
-    """Sums of class shares, from raw float32 rows. A key goes left if it is at most the threshold.
+class KeyedTrees(Walk):
+    """Thresholds are keys of the raw float32 features. A node may have several parents.
 
-    Nodes are numbered as in ``Forest``, but a node may have several parents.
+    The two training statistics guide the layout, and change no result.
     """
 
-    roots: Array
-    feature: Array
-    threshold: Array
-    missing_left: Array
-    left: Array
-    right: Array
-    left_odds: Array  # the share of training rows that went left; guides the layout alone
-    leaf: Array
-    shares: Array  # int64 [distinct leaves, classes]; a row adds up to WHOLE_SHARE at most
-    leaves_per_row: float  # of a tree, for each of its training rows; guides the layout alone
-    recipe: str  # one of RECIPES
+    left_odds: Array  # [nodes]: the fraction of the node's training rows that went left
+    leaves_per_row: float  # a tree's leaves, divided by its training rows
 
-    formats = Format.FLOAT, Format.VOTES
+    def at_most(self, values: Array, thresholds: Array) -> Array:
+        return np.asarray(keys_of(values) <= thresholds)
+
+
+@dataclass(frozen=True, eq=False)
+class SumLeaves(Op):
+    values: Array  # int64 [distinct leaves, classes]; a row adds up to ONE_VOTE at most
+
+    formats = Format.LEAVES, Format.VOTES
 
     def widths(self, given: int) -> tuple[int, int]:
-        return given, self.shares.shape[1]
-
-    @property
-    def columns(self) -> Array:
-        """The features that are used."""
-        return np.unique(self.feature[self.leaf < 0])
+        return given, self.values.shape[1]
 
     def evaluate(self, x: Array) -> Array:
-        def descend(rows: Array, row: Array, nodes: Array) -> Array:
-            values = rows[row, self.feature[nodes]]
-            at_most = keys_of(values) <= self.threshold[nodes]
-            goes_left = np.where(np.isnan(values), self.missing_left[nodes], at_most)
-            return np.where(goes_left, self.left[nodes], self.right[nodes])
-
-        once = np.ones(len(self.roots), np.int64)
-        return sum_leaves(x, self.roots, self.leaf, descend, self.shares, once)
+        return sum_leaves(x, self.values, np.ones(x.shape[1], np.int64))
 
 
 @dataclass(frozen=True, eq=False)

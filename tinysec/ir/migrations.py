@@ -6,6 +6,8 @@ Each rule takes a record's decoded fields, and gives the record. An op may becom
 from collections.abc import Callable
 from typing import Any
 
+from tinysec.ir.forest import AverageLeaves, Trees
+from tinysec.ir.forest_keys import KeyedTrees, SumLeaves
 from tinysec.ir.graph import Graph, Model, Op, Record
 
 type Fields = dict[str, Any]
@@ -20,7 +22,20 @@ def _graph(fields: Fields) -> Graph:
     return Graph(tuple(op for ops in nested for op in ops))
 
 
+def _forest(fields: Fields) -> tuple[Op, ...]:
+    leaves = AverageLeaves(fields.pop("shares"), fields.pop("ensemble"))
+    return Trees(**fields), leaves
+
+
+def _keyed_forest(fields: Fields) -> tuple[Op, ...]:
+    del fields["recipe"]
+    leaves = SumLeaves(fields.pop("shares"))
+    return KeyedTrees(**fields), leaves
+
+
 FROM_VERSION_1: dict[str, Callable[[Fields], Record | tuple[Op, ...]]] = {
+    "Forest": _forest,
     "Graph": _graph,
+    "KeyedForest": _keyed_forest,
     "Model": _without(Model, "kind"),
 }

@@ -81,7 +81,7 @@ def _scoring(graph: Graph) -> Graph:
         return Graph((*body, _RealScores(last.layers, last.decide)))
     if isinstance(last, Decide):
         return Graph((*body, _RealScores(Graph(()), last)))
-    return Graph((*(body or [last]), _Shares()))
+    return Graph((*graph.scoring.ops, _Votes()))
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,6 +96,6 @@ class _RealScores(Op):
 
 
 @dataclass(frozen=True, eq=False)
-class _Shares(Op):
+class _Votes(Op):
     def evaluate(self, x: Array) -> Answers:
         return Answers(np.zeros(len(x), int), x.astype(np.float64))

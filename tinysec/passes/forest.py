@@ -5,13 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from tinysec.ir import Array, Graph, Model, Op
-from tinysec.ir.forest import NO_CHILD, TIE, Forest, levels
+from tinysec.ir.forest import NO_CHILD, TIE, Forest, Trees, levels
 from tinysec.ir.forest_keys import (
     HIGHEST_KEY,
-    RECIPES,
-    WHOLE_SHARE,
-    KeyedForest,
+    ONE_VOTE,
     KeyedPlurality,
+    KeyedTrees,
+    SumLeaves,
     floats_of,
 )
 from tinysec.ir.graph import as_float32
@@ -23,31 +23,33 @@ from tinysec.passes.request import Request
 from tinysec.passes.thresholds import Precision, fold_thresholds
 from tinysec.support.errors import TinysecError
 
+# All give the same answers. The first weighs speed against size.
+RECIPES = ("exact", "compact", "fast")
 _LARGEST_SAMPLE = 1e30
 
 
 def is_forest(model: Model) -> bool:
-    return any(isinstance(op, Forest) for op in model.graph.ops)
+    return model.graph.find(Trees) is not None
 
 
 def lower_forest(model: Model, rows: Array | None, request: Request) -> Program:
     recipe = request.options.recipe or RECIPES[0]
     if recipe not in RECIPES:
         raise TinysecError(f"Trees have no recipe {recipe!r}. Use {', '.join(RECIPES)}, or none.")
-    if not all(isinstance(op, PER_FEATURE) for op in model.graph.ops[:-2]):
+    steps, rest = model.graph.span(*PER_FEATURE)
+    if not isinstance(rest.first, Trees):
         return lower_projection(model, rows, request, lower_forest)
-    forest, decision = _lower_trees(model.graph.ops, recipe, _precision(model, rows, request))
-    sampler = _around_thresholds(forest, model.n_features)
+    graph = _lower_trees(steps.ops, Forest.of(rest), _precision(model, rows, request))
+    sampler = _around_thresholds(graph.one(KeyedTrees), model.n_features)
     notes: tuple[str, ...] = ()
     if request.options.backend == "cmsis-nn":
         notes = ("CMSIS-NN has no trees, so this export uses tinysec's own kernel.",)
     return Program(
-        Graph((forest, decision)),
+        graph,
         sampler,
         recipe,
         (Step("trees", "32-bit keys, exact", 0.0),),
         notes,
-        precise=Graph((forest,)),
         slow_rows=np.full((1, model.n_features), np.nan, np.float32),
     )
 
@@ -63,30 +65,23 @@ def _precision(model: Model, rows: Array | None, request: Request) -> Precision:
     )
 
 
-def _lower_trees(
-    ops: Sequence[Op], recipe: str, given: Precision
-) -> tuple[KeyedForest, KeyedPlurality]:
-    """``ops`` are per-feature steps, a ``Forest`` and its decision."""
-    *steps, forest, _ = ops
-    assert isinstance(forest, Forest)
+def _lower_trees(steps: Sequence[Op], forest: Forest, given: Precision) -> Graph:
+    """``steps`` are the per-feature ops before the trees."""
+    trees, values, weights = forest.trees, forest.leaves.values, forest.leaves.weights
     # A tree of a larger ensemble weighs less, so its leaves get rows of their own.
-    weights = forest.tree_weights
-    tree_sizes = np.diff(forest.roots, append=len(forest.leaf))
     distinct_weights, kind = np.unique(weights, return_inverse=True)
-    is_leaf = forest.leaf >= 0
-    names = np.repeat(kind, tree_sizes) * len(forest.shares) + forest.leaf
+    is_leaf = trees.leaf >= 0
+    names = np.repeat(kind, trees.sizes) * len(values) + trees.leaf
     leaf = np.full(len(names), -1)
     names, leaf[is_leaf] = np.unique(names[is_leaf], return_inverse=True)
-    kind, row = np.divmod(names, len(forest.shares))
-    scale = WHOLE_SHARE * (distinct_weights[kind] / weights.max())
-    shares = np.rint(forest.shares[row] * scale[:, None]).astype(np.int64)
-    tie = round(TIE * WHOLE_SHARE / weights.max())
-    return _keyed(forest, steps, leaf, shares, recipe, given), KeyedPlurality(tie)
+    kind, row = np.divmod(names, len(values))
+    scale = ONE_VOTE * (distinct_weights[kind] / weights.max())
+    leaves = SumLeaves(np.rint(values[row] * scale[:, None]).astype(np.int64))
+    tie = round(TIE * ONE_VOTE / weights.max())
+    return Graph((_keyed(trees, steps, leaf, given), leaves, KeyedPlurality(tie)))
 
 
-def _keyed(
-    forest: Forest, steps: Sequence[Op], leaf: Array, shares: Array, recipe: str, given: Precision
-) -> KeyedForest:
+def _keyed(forest: Trees, steps: Sequence[Op], leaf: Array, given: Precision) -> KeyedTrees:
     """A split with several cuts becomes a chain of nodes, which tries the highest cut first."""
     splits = np.flatnonzero(leaf < 0)
     feature, missing_left, cuts = fold_thresholds(
@@ -123,7 +118,7 @@ def _keyed(
     # Weights may have any scale, but the lightest node holds one row at least.
     rows = forest.samples[forest.roots].sum() / forest.samples[forest.samples > 0].min(initial=1)
     overfit = float(np.count_nonzero(leaf >= 0) / max(rows, 1))
-    return KeyedForest(roots, shares=shares, leaves_per_row=overfit, recipe=recipe, **nodes)
+    return KeyedTrees(roots, leaves_per_row=overfit, **nodes)
 
 
 def _reachable(roots: Array, nodes: dict[str, Array]) -> tuple[Array, dict[str, Array]]:
@@ -135,7 +130,7 @@ def _reachable(roots: Array, nodes: dict[str, Array]) -> tuple[Array, dict[str, 
     return np.searchsorted(kept, roots), nodes
 
 
-def _around_thresholds(forest: KeyedForest, n_features: int) -> Gaussian:
+def _around_thresholds(forest: KeyedTrees, n_features: int) -> Gaussian:
     values = floats_of(forest.threshold).astype(np.float64)
     usual = (forest.leaf < 0) & (np.abs(values) < _LARGEST_SAMPLE)
     feature, values = forest.feature[usual], values[usual]

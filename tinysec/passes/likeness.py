@@ -6,7 +6,7 @@ import numpy as np
 
 from tinysec.ir import Array, Graph, Model
 from tinysec.ir.fitted import Fitted
-from tinysec.ir.forest import Forest
+from tinysec.ir.forest import Trees
 from tinysec.ir.real import PER_FEATURE, Select, sentinels, used_features
 from tinysec.ir.stream import has_front
 from tinysec.passes.probes import ENOUGH_ROWS
@@ -49,9 +49,9 @@ def _outside(fitted: Fitted, rows: Array) -> Array:
 def _one_sided(model: Model, rows: Array) -> Array:
     """Features of splits that sent many training rows each way, and send all of these one way."""
     steps = tuple(takewhile(lambda op: isinstance(op, PER_FEATURE), model.graph.ops))
-    if not isinstance(forest := model.graph.ops[len(steps)], Forest):
+    if not isinstance(forest := model.graph.ops[len(steps)], Trees):
         return np.empty(0, np.intp)
-    whole = np.repeat(forest.samples[forest.roots], np.diff(forest.roots, append=len(forest.leaf)))
+    whole = np.repeat(forest.samples[forest.roots], forest.sizes)
     lesser = np.minimum(forest.samples[forest.left], forest.samples[forest.right]) / whole
     large = (forest.leaf < 0) & (lesser >= max(_LARGE_SHARE, _SURE_ROWS / len(rows)))
     feature, threshold = forest.feature[large], forest.threshold[large]

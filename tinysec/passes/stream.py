@@ -6,13 +6,13 @@ from dataclasses import replace
 import numpy as np
 
 from tinysec.ir import Array, Graph, Model, Op
+from tinysec.ir.forest import Trees
 from tinysec.ir.graph import Running, as_float32
 from tinysec.ir.program import Core, Program, Step
 from tinysec.ir.real import PER_FEATURE, Rescale
 from tinysec.ir.spectral import FLOOR_DB, FULL_SCALE, PATCH_SIZE, PATCH_VALUES, Stft, Summaries
 from tinysec.ir.spectral_fixed import RAISED_DB, STEP_BITS, FixedStft, FixedSummaries, RaisedCells
 from tinysec.ir.stream import ExampleRows, split, step_name
-from tinysec.passes.forest import is_forest
 from tinysec.passes.request import Request
 
 _FRONT_BYTES = 16 * 1024  # of tables and code
@@ -59,7 +59,7 @@ def _fixed(op: Op) -> Op:
 
 
 def _compares_features(model: Model) -> bool:
-    return is_forest(model) and all(isinstance(op, PER_FEATURE) for op in model.graph.ops[:-2])
+    return isinstance(model.graph.span(*PER_FEATURE)[1].first, Trees)
 
 
 def _on_raised_cells(model: Model) -> Model:

@@ -21,7 +21,7 @@ from tinysec.bench.peers import capped
 from tinysec.bench.peers.peer import FAST_MATH, CannotTake, Peer, PeerCode, Task, render
 from tinysec.bench.peers.plain import front
 from tinysec.bench.peers.port import Port, port_of, radial_form, require_room, tail_of
-from tinysec.ir.forest import NO_CHILD, Forest
+from tinysec.ir.forest import NO_CHILD, AverageLeaves, Forest, Trees
 from tinysec.ir.real import Power
 from tinysec.passes.fold import Distances, Linear
 
@@ -32,7 +32,7 @@ _EMLEARN_FEATURES = 10_000
 _TREE_SETTINGS = ("-O2 -ffast-math",)  # -O1, -O3, -Os and -fno-inline are no faster
 
 
-def _trees(forest: Forest) -> list[SimpleNamespace]:
+def _trees(forest: Trees, leaves: AverageLeaves) -> list[SimpleNamespace]:
     """Each tree with the attributes of scikit-learn's ``tree_``."""
     ends = [*forest.roots[1:], len(forest.left)]
     trees = []
@@ -47,7 +47,7 @@ def _trees(forest: Forest) -> list[SimpleNamespace]:
             children_right=right,
             feature=forest.feature[start:end],
             threshold=np.nan_to_num(forest.threshold[start:end], posinf=3e38, neginf=-3e38),
-            value=forest.shares[forest.leaf[start:end]][:, None, :],
+            value=leaves.values[forest.leaf[start:end]][:, None, :],
         )
         trees.append(tree)
     return trees
@@ -59,16 +59,17 @@ def _emlearn() -> Any:
 
 
 def _require_one_ensemble(forest: Forest) -> None:
-    if forest.ensemble.any():
+    if forest.leaves.ensemble.any():
         raise CannotTake("it has no one-versus-rest forests")
 
 
 def _emlearn_trees(forest: Forest, dtype: str) -> tuple[str, float]:
     _require_one_ensemble(forest)
-    shape = {"n_features_in_": forest.feature.max() + 1, "n_classes_": forest.shares.shape[1]}
+    trees, leaves = forest
+    shape = {"n_features_in_": trees.feature.max() + 1, "n_classes_": leaves.values.shape[1]}
     if shape["n_features_in_"] > _EMLEARN_FEATURES:
         raise CannotTake(f"it takes at most {_EMLEARN_FEATURES:,} features")
-    members = [SimpleNamespace(tree_=tree, **shape) for tree in _trees(forest)]
+    members = [SimpleNamespace(tree_=tree, **shape) for tree in _trees(*forest)]
     return capped.convert("emlearn", _inline_trees, SimpleNamespace(estimators_=members), dtype)
 
 
@@ -110,9 +111,9 @@ def _emlearn_network(task: Task, port: Port) -> tuple[str, float]:
 
 def _emlearn_int16(task: Task) -> PeerCode:
     port = port_of(task.model)
-    forest = port.forest
-    if forest is None:
+    if port.forest is None:
         raise CannotTake("it has int16 for trees only")
+    forest, leaves = port.forest
     splits = (forest.leaf < 0) & np.isfinite(forest.threshold)
     used = np.unique(np.append(forest.feature[forest.leaf < 0], 0))
     feature = np.searchsorted(used, forest.feature).clip(max=len(used) - 1)
@@ -129,7 +130,7 @@ def _emlearn_int16(task: Task) -> PeerCode:
     gain = np.where(is_wide, _INT16_REACH, _IMMEDIATE_REACH) / span
     rescaled = np.clip((forest.threshold - low[feature]) * gain[feature], -1, _INT16_REACH + 1)
     forest = replace(forest, feature=feature, threshold=np.rint(np.nan_to_num(rescaled)) + 1)
-    code, seconds = _emlearn_trees(forest, "int16_t")
+    code, seconds = _emlearn_trees(Forest(forest, leaves), "int16_t")
     source = render(
         "emlearn_int16.c.j2",
         front=front(task, port, port.stages),
@@ -155,8 +156,9 @@ def _m2cgen(task: Task) -> PeerCode:
         before, (estimator, inputs) = port.stages[:-1], _m2cgen_linear(last)
     else:
         raise CannotTake("it has no neural networks, and no one-versus-rest kernel machines")
-    forest = port.forest
-    terms = port.weights + (forest.shares[forest.leaf[forest.leaf >= 0]].size if forest else 0)
+    terms = port.weights
+    if port.forest:
+        terms += int(np.count_nonzero(port.forest.trees.leaf >= 0)) * inputs["outputs"]
     if terms > _M2CGEN_TERMS:
         raise CannotTake(
             f"it would write over {_M2CGEN_TERMS:,} terms, too many to compile in time"
@@ -174,13 +176,14 @@ def _m2cgen_linear(stage: Linear) -> tuple[Any, dict[str, Any]]:
 
 def _m2cgen_forest(forest: Forest) -> tuple[Any, dict[str, Any]]:
     _require_one_ensemble(forest)
-    estimator = RandomForestClassifier(len(forest.roots))
+    trees, leaves = forest
+    estimator = RandomForestClassifier(len(trees.roots))
     estimator.estimators_ = []
-    for tree in _trees(forest):
+    for tree in _trees(*forest):
         member = DecisionTreeClassifier()
-        member.tree_, member.n_classes_ = tree, forest.shares.shape[1]
+        member.tree_, member.n_classes_ = tree, leaves.values.shape[1]
         estimator.estimators_.append(member)
-    return estimator, {"width": forest.feature.max() + 1, "outputs": forest.shares.shape[1]}
+    return estimator, {"width": trees.feature.max() + 1, "outputs": leaves.values.shape[1]}
 
 
 def _m2cgen_kernel_machine(port: Port) -> tuple[Any, dict[str, Any]]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from tinysec.bench.peers.peer import FAST_MATH, CannotTake, Peer, PeerCode, Task, render
 from tinysec.bench.peers.port import Port, port_of, radial_form, require_room, row_blocks, tail_of
-from tinysec.ir.forest import Forest
+from tinysec.ir.forest import AverageLeaves, Trees
 from tinysec.passes.fold import Linear, Stage
 
 _FLOAT_BYTES = 4
@@ -35,14 +35,14 @@ def _convert(task: Task, blocked: bool) -> PeerCode:
     port = port_of(task.model)
     if blocked and not port.stages:
         raise CannotTake("the model has no dense layer")
-    nodes = _nodes(port.forest) if port.forest else None
+    nodes = _nodes(*port.forest) if port.forest else None
     require_room(task, port.weights * _FLOAT_BYTES + (nodes["bytes"] if nodes else 0))
     return PeerCode(
         render("plain.c.j2", front=front(task, port, port.stages), port=port, nodes=nodes, np=np)
     )
 
 
-def _nodes(forest: Forest) -> dict[str, Any]:
+def _nodes(forest: Trees, leaves: AverageLeaves) -> dict[str, Any]:
     """Splits as arrays. A negative child is the complement of a row of shares."""
     splits = np.flatnonzero(forest.leaf < 0)
     name = np.where(forest.leaf < 0, np.cumsum(forest.leaf < 0) - 1, ~forest.leaf)
@@ -54,8 +54,8 @@ def _nodes(forest: Forest) -> dict[str, Any]:
         "feature": forest.feature[splits].astype(np.int32),
         "threshold": forest.threshold[splits],
         "children": children.astype(narrow),
-        "shares": forest.shares,
-        "bytes": len(splits) * _NODE_BYTES + forest.shares.size * _FLOAT_BYTES,
+        "shares": leaves.values,
+        "bytes": len(splits) * _NODE_BYTES + leaves.values.size * _FLOAT_BYTES,
     }
 
 

@@ -9,7 +9,7 @@ from tinysec.bench.peers.peer import CannotTake, Task
 from tinysec.codegen.kernels.code import CHUNK_BYTES
 from tinysec.ir import Array, Model, Op
 from tinysec.ir.decide import Argmax, Vote, class_pairs
-from tinysec.ir.forest import Forest
+from tinysec.ir.forest import Forest, Trees
 from tinysec.ir.inputs import Gather
 from tinysec.ir.real import PER_FEATURE, Activation, Clip, Power
 from tinysec.passes.fold import Distances, Linear, Stage, fold, fold_features
@@ -68,9 +68,8 @@ def port_of(model: Model, compact: bool = True) -> Port:
     """With ``compact``, a kernel machine's last layer takes libsvm's layout."""
     ops = model.graph.ops
     start = next(i for i, op in enumerate(ops) if not isinstance(op, PER_FEATURE))
-    forest = ops[start]
-    if isinstance(forest, Forest):
-        return _direct_forest(model, ops[:start], forest)
+    if isinstance(ops[start], Trees):
+        return _direct_forest(model, ops[:start])
     network = fold(model.graph, model.n_features, relative=False)
     stages, head = list(network.stages), network.rest[0]
     gather: Gather | None = network.gather
@@ -78,8 +77,8 @@ def port_of(model: Model, compact: bool = True) -> Port:
         gather, stages[0] = None, widened
     scaled = bool(np.isfinite(network.scaler_spread).any())
     port = Port(gather, tuple(stages), network.rest[-1], scaled)
-    if isinstance(head, Forest):
-        return replace(port, forest=head)
+    if isinstance(head, Trees):
+        return replace(port, forest=Forest.of(model.graph))
     if not isinstance(head, Argmax | Vote):
         raise CannotTake("the model ends in a step that it lacks")
     is_kernel = len(stages) > 1 and (isinstance(stages[-2], Distances) or tail_of(stages[-2]))
@@ -135,7 +134,8 @@ def _reading_all(stage: Stage, gather: Gather, n_features: int) -> Stage | None:
     return Distances(widen(stage.centres), widen(stage.metric))
 
 
-def _direct_forest(model: Model, steps: tuple[Op, ...], forest: Forest) -> Port:
+def _direct_forest(model: Model, steps: tuple[Op, ...]) -> Port:
+    forest, leaves = Forest.of(model.graph)
     with np.errstate(all="ignore"):
         gather, view = fold_features(steps, model.n_features)
     feature = np.maximum(forest.feature, 0)
@@ -147,7 +147,8 @@ def _direct_forest(model: Model, steps: tuple[Op, ...], forest: Forest) -> Port:
         left=np.where(gain < 0, forest.right, forest.left),
         right=np.where(gain < 0, forest.left, forest.right),
     )
-    return Port(gather if gather.has_rules else None, (), model.graph.ops[-1], False, None, forest)
+    rules = gather if gather.has_rules else None
+    return Port(rules, (), model.graph.last, False, None, Forest(forest, leaves))
 
 
 def _compacted(port: Port, classes: int) -> Port:

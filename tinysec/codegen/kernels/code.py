@@ -18,6 +18,7 @@ class Context:
     name: str  # the prefix of every symbol
     fast_bytes: int  # how many bytes of constants the zero-wait memory can take
     flash_bytes: int = 0  # of which a kernel may spend a share on its mean speed
+    recipe: str | None = None  # as the user gave it; for trees it weighs speed against size
 
     def render(self, template: str, /, **values: Any) -> str:
         """Fill a template, in which ``name`` and ``NAME`` are the two prefixes."""

@@ -9,10 +9,11 @@ from tinysec.frontend.importers.merge import merge
 from tinysec.frontend.importers.step import Part, Step, release
 from tinysec.frontend.importers.steps import clip, rescale
 from tinysec.frontend.importers.trees import one_against_rest
-from tinysec.ir import Op
+from tinysec.ir import Graph, Op
 from tinysec.ir.decide import Argmax, Coupling, Link, Vote
-from tinysec.ir.forest import TIE, Forest, Plurality
+from tinysec.ir.forest import TIE, Forest, Plurality, Trees
 from tinysec.ir.real import Select
+from tinysec.ir.types import Format
 
 # Beyond these, the logistic function of a float64 is exactly 0 or 1.
 _SATURATED = (-np.log(np.finfo(np.float64).max), 53 * np.log(2))
@@ -25,7 +26,7 @@ def import_one_vs_rest(model: Any, step: Step) -> Part:
     ]
     if len(parts) == 1:
         return replace(parts[0], **_around(parts[0]))
-    if all(isinstance(part.ops[-1], Plurality) for part in parts):
+    if all(Graph(part.ops).find(Plurality) for part in parts):
         return replace(
             parts[0],
             ops=_forests(parts, last_wins(model), step),
@@ -50,18 +51,22 @@ def _around(part: Part) -> dict[str, Any]:
 
 
 def _forests(parts: list[Part], favour_last: bool, step: Step) -> tuple[Op, ...]:
-    forests = [op for part in parts for op in part.ops if isinstance(op, Forest)]
+    graphs = [Graph(part.ops) for part in parts]
+    forests = [Forest.of(graph) for graph in graphs]
     if favour_last:  # a tie goes to the lowest class, so each gets a little more than the last
         nudge = 2 * TIE
         scale = 1 - nudge * len(forests)
-        forests = [replace(f, shares=scale * f.shares + nudge * k) for k, f in enumerate(forests)]
+        forests = [
+            Forest(trees, replace(leaves, values=scale * leaves.values + nudge * k))
+            for k, (trees, leaves) in enumerate(forests)
+        ]
     # Each chain ends by picking the feature of every node, so the merge says where those went.
-    pairs = zip(parts, forests, strict=True)
-    *front, picked = merge([(*part.ops[:-2], Select(f.feature)) for part, f in pairs], step)
+    chains = [(*g.split(Format.LEAVES)[0].ops, Select(g.one(Trees).feature)) for g in graphs]
+    *front, picked = merge(chains, step)
     assert isinstance(picked, Select)
-    joined = one_against_rest(forests, [0] * len(forests), step)
-    feature = np.where(joined.leaf < 0, picked.columns, 0).astype(np.int32)
-    return (*front, replace(joined, feature=feature), Plurality())
+    trees, leaves = one_against_rest(forests, step)
+    feature = np.where(trees.leaf < 0, picked.columns, 0).astype(np.int32)
+    return (*front, replace(trees, feature=feature), leaves, Plurality())
 
 
 def _score(part: Part, step: Step) -> tuple[Op, ...]:

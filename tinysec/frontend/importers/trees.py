@@ -1,7 +1,6 @@
 """Decision trees, random forests and extra trees."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,9 +8,17 @@ import numpy as np
 from tinysec.frontend.importers.categories import Rewriter
 from tinysec.frontend.importers.step import Part, Step
 from tinysec.ir import Array
-from tinysec.ir.forest import NO_CHILD, Forest, Plurality, Proportions, distinct_shares
+from tinysec.ir.forest import (
+    NO_CHILD,
+    AverageLeaves,
+    Forest,
+    Plurality,
+    Proportions,
+    Trees,
+    distinct_rows,
+)
 
-MAX_TREES = 30_000  # tallies have 16 bits
+MAX_TREES = 30_000  # accumulators have 16 bits
 MAX_NODES = 10_000_000
 _FIELDS = {
     *("left_child", "right_child", "feature", "threshold", "missing_go_to_left", "impurity"),
@@ -27,21 +34,18 @@ def import_trees(model: Any, step: Step) -> Part:
     rewriter = Rewriter(model, step)
     forest = _join([_import_tree(tree, classes, rewriter, step) for tree in trees])
     categorical = tuple(rewriter.categories)
-    return Part((forest, Plurality()), classes, Proportions(), categorical=categorical)
+    return Part((*forest, Plurality()), classes, Proportions(), categorical=categorical)
 
 
-def one_against_rest(forests: Sequence[Forest], first_columns: Sequence[int], step: Step) -> Forest:
-    """One forest, in which the trees of each binary forest give shares to their class alone.
-
-    ``first_columns`` says where each binary forest's inputs start.
-    """
-    _check_size(sum(len(f.roots) for f in forests), sum(len(f.leaf) for f in forests), step)
+def one_against_rest(forests: Sequence[Forest], step: Step) -> Forest:
+    """One forest, in which the trees of each binary forest vote for their class alone."""
+    walks = [forest.trees for forest in forests]
+    _check_size(sum(len(w.roots) for w in walks), sum(len(w.leaf) for w in walks), step)
     placed = []
-    for k, (forest, first) in enumerate(zip(forests, first_columns, strict=True)):
-        shares = np.zeros((len(forest.shares), len(forests)))
-        shares[:, k] = forest.shares[:, 1]
-        feature = forest.feature + first * (forest.leaf < 0)
-        placed.append(replace(forest, ensemble=forest.ensemble + k, feature=feature, shares=shares))
+    for k, (trees, leaves) in enumerate(forests):
+        values = np.zeros((len(leaves.values), len(forests)))
+        values[:, k] = leaves.values[:, 1]
+        placed.append(Forest(trees, AverageLeaves(values, leaves.ensemble + k)))
     return _join(placed)
 
 
@@ -72,8 +76,8 @@ def is_sound(stored: dict[str, Any], width: int) -> bool:
 
 def _import_tree(stored: dict[str, Any], classes: int, rewriter: Rewriter, step: Step) -> Forest:
     nodes, values = stored["nodes"], stored["values"]
-    are_shares = ((values >= 0) & (values <= 1 + 1e-12))[nodes["left_child"] == NO_CHILD].all()
-    if not (is_sound(stored, step.width) and values.shape[1:] == (1, classes) and are_shares):
+    in_range = ((values >= 0) & (values <= 1 + 1e-12))[nodes["left_child"] == NO_CHILD].all()
+    if not (is_sound(stored, step.width) and values.shape[1:] == (1, classes) and in_range):
         raise step.refusal("one of its trees is damaged. Fit it and save it again.")
     splits = nodes[nodes["left_child"] != NO_CHILD]
     if new := [name for name in nodes.dtype.names if name not in _FIELDS and splits[name].any()]:
@@ -85,9 +89,8 @@ def _import_tree(stored: dict[str, Any], classes: int, rewriter: Rewriter, step:
         values = values[origin]
     left, right, feature = nodes["left_child"], nodes["right_child"], nodes["feature"]
     is_leaf = left == NO_CHILD
-    return Forest(
+    trees = Trees(
         roots=np.zeros(1, np.int32),
-        ensemble=np.zeros(1, np.int32),
         feature=np.where(is_leaf, 0, feature).astype(np.int32),
         threshold=np.array(nodes["threshold"]),
         missing_left=nodes["missing_go_to_left"].astype(bool) & ~is_leaf,
@@ -95,31 +98,32 @@ def _import_tree(stored: dict[str, Any], classes: int, rewriter: Rewriter, step:
         right=np.where(is_leaf, NO_CHILD, right).astype(np.int32),
         samples=np.array(nodes["weighted_n_node_samples"]),
         leaf=np.where(is_leaf, np.cumsum(is_leaf) - 1, -1).astype(np.int32),
-        shares=values[is_leaf, 0],
     )
+    return Forest(trees, AverageLeaves(values[is_leaf, 0], np.zeros(1, np.int32)))
 
 
 def _join(forests: Sequence[Forest]) -> Forest:
+    walks, leaves = zip(*forests, strict=True)
+
     def gather(field: str) -> Array:
-        return np.concatenate([getattr(forest, field) for forest in forests])
+        return np.concatenate([getattr(trees, field) for trees in walks])
 
     def renumber(field: str, sizes: list[int]) -> Array:
         numbers, starts = gather(field), np.cumsum([0, *sizes[:-1]])
-        shift = np.repeat(starts, [len(getattr(forest, field)) for forest in forests])
+        shift = np.repeat(starts, [len(getattr(trees, field)) for trees in walks])
         return np.where(numbers < 0, numbers, numbers + shift).astype(np.int32)
 
-    nodes = [len(forest.leaf) for forest in forests]
-    leaf = renumber("leaf", [len(forest.shares) for forest in forests])
-    shares, place = distinct_shares(gather("shares"))
-    return Forest(
+    nodes = [len(trees.leaf) for trees in walks]
+    leaf = renumber("leaf", [len(op.values) for op in leaves])
+    values, index = distinct_rows(np.concatenate([op.values for op in leaves]))
+    trees = Trees(
         roots=renumber("roots", nodes),
-        ensemble=gather("ensemble"),
         feature=gather("feature"),
         threshold=gather("threshold"),
         missing_left=gather("missing_left"),
         left=renumber("left", nodes),
         right=renumber("right", nodes),
         samples=gather("samples"),
-        leaf=np.where(leaf < 0, leaf, place[leaf]).astype(np.int32),
-        shares=shares,
+        leaf=np.where(leaf < 0, leaf, index[leaf]).astype(np.int32),
     )
+    return Forest(trees, AverageLeaves(values, np.concatenate([op.ensemble for op in leaves])))

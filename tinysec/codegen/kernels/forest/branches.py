@@ -12,7 +12,7 @@ from tinysec.codegen.kernels.forest.tally import Tally
 from tinysec.codegen.kernels.forest.verdict import Verdict
 from tinysec.codegen.kernels.forest.votes import Votes
 from tinysec.ir import Array
-from tinysec.ir.forest_keys import SIGN, KeyedForest
+from tinysec.ir.forest_keys import SIGN, KeyedTrees
 
 _UNDECIDED = -1
 _BYTES_TO_HALVES = (
@@ -44,7 +44,7 @@ def walk_as_code(
         walk(_Branches(plan.forest, classes, places, floats), roots[0], "$class")
     elif counts_in_bytes(plan, votes):
         unit = 0xFF // len(roots)  # so the top bit of a count proves a majority
-        one_vote = (unit << 24 - 8 * classes.astype(np.int64)) * plan.forest.shares.any(axis=1)
+        one_vote = (unit << 24 - 8 * classes.astype(np.int64)) * plan.values.any(axis=1)
         branches = _Branches(plan.forest, one_vote, places, floats)
         asm.homes = {"$x": "r1"}
         walk(branches, roots[0], "$counts")
@@ -83,7 +83,7 @@ def _set(target: str, value: int, condition: str = "") -> str:
 class _Branches:
     """Uses ``$value`` and ``$threshold``. It jumps to label 9 if a NaN would go the wrong way."""
 
-    def __init__(self, forest: KeyedForest, results: Array, places: Array, floats: bool) -> None:
+    def __init__(self, forest: KeyedTrees, results: Array, places: Array, floats: bool) -> None:
         """``results`` are by row of shares. ``places`` say where each column is in the row."""
         self.forest, self.places, self.floats = forest, places, floats
         self.thresholds = stored_keys(forest.threshold)

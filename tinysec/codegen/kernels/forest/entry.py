@@ -8,7 +8,7 @@ from tinysec.codegen.kernels.network import known_answers, public_chain
 from tinysec.ir import Graph, Model
 from tinysec.ir.activations import Project
 from tinysec.ir.bundle import Layer
-from tinysec.ir.forest_keys import SIGN, KeyedForest, KeyedPlurality, floats_of
+from tinysec.ir.forest_keys import SIGN, KeyedTrees, floats_of
 from tinysec.ir.program import Program
 
 _ENTRY_BYTES = 512
@@ -16,15 +16,13 @@ _TRIALS = 4
 
 
 def forest_code(model: Model, program: Program, context: Context) -> Code:
-    last = program.graph.ops[-1]
-    if isinstance(last, Project):
-        return _after_projection(model, program.graph, last, context)
-    forest, decision = _trees_of(program.graph)
-    trees = trees_code(forest, decision, context, model.feature_names or [""] * model.n_features)
+    if projection := program.graph.find(Project):
+        return _after_projection(model, program.graph, projection, context)
+    trees = trees_code(program.graph, context, model.feature_names or [""] * model.n_features)
     name = context.name
     return trees.code + Code(
         declarations=context.render("forest/entry.h.j2"),
-        source=context.render("forest/entry.c.j2", **_known_answers(forest, decision, trees)),
+        source=context.render("forest/entry.c.j2", **_known_answers(program.graph, trees)),
         layers=_layers(name, trees, f"{name}_predict", f"{name}_predict_fixed"),
         code_bytes=_ENTRY_BYTES,
     )
@@ -32,7 +30,7 @@ def forest_code(model: Model, program: Program, context: Context) -> Code:
 
 def _after_projection(model: Model, graph: Graph, projection: Project, context: Context) -> Code:
     name, chain = context.name, public_chain(model, graph, context)
-    trees = trees_code(*_trees_of(projection.then), context, None)
+    trees = trees_code(projection.then, context, None)
     entry = Code(
         workspace=(
             Field(f"{name}_input_t input", chain.input_bytes),
@@ -46,25 +44,20 @@ def _after_projection(model: Model, graph: Graph, projection: Project, context: 
     return Code(source=context.render("network/shared.c.j2")) + chain.code + trees.code + entry
 
 
-def _trees_of(graph: Graph) -> tuple[KeyedForest, KeyedPlurality]:
-    forest, decision = graph.ops
-    assert isinstance(forest, KeyedForest) and isinstance(decision, KeyedPlurality)
-    return forest, decision
-
-
 def _layers(name: str, trees: Trees, *functions: str) -> tuple[Layer, Layer]:
     exact = Layer("exact walk", "close votes and NaN", (f"{name}_walk_exactly",))
     return Layer("trees", trees.description, functions), exact
 
 
-def _known_answers(forest: KeyedForest, decision: KeyedPlurality, trees: Trees) -> dict[str, int]:
+def _known_answers(graph: Graph, trees: Trees) -> dict[str, int]:
     """Makes the keys that ``NAME_known_answers`` makes: noise over the range of the thresholds."""
+    forest = graph.one(KeyedTrees)
     thresholds = forest.threshold[forest.leaf < 0]
     low, high = (int(thresholds.min()), int(thresholds.max())) if len(thresholds) else (SIGN, SIGN)
     width, step = int(trees.slots.max(initial=0)) + 1, (high - low) >> 16
     keys = low + (noise(np.arange(_TRIALS * width)) >> 16).reshape(_TRIALS, width) * step
     rows = np.zeros((_TRIALS, forest.feature.max() + 1), np.float32)
     rows[:, forest.columns] = floats_of(keys[:, trees.slots])
-    shares = forest.evaluate(rows)
-    expected = digest(np.column_stack([decision.evaluate(shares).index, shares]).ravel())
+    sums = graph.scoring.evaluate(rows)
+    expected = digest(np.column_stack([graph.last.evaluate(sums).index, sums]).ravel())
     return {"trials": _TRIALS, "width": width, "low": low, "step": step, "expected": expected}

@@ -29,7 +29,7 @@ def combine_leaves(plan: Plan) -> Joints:
     reached = (slice(None), plan.voter_lanes[:, None], _paths(plan))
     hits = (plan.visits[nodes] / copies)[reached].prod(axis=-1)
     every = plan.forest.leaf[nodes[reached]].reshape(-1, plan.joined)
-    blank = np.full((1, plan.joined), len(plan.forest.shares) - 1)
+    blank = np.full((1, plan.joined), len(plan.values) - 1)
     leaves, which = np.unique(np.sort(np.vstack([every, blank])), axis=0, return_inverse=True)
     which, places = which.ravel()[:-1], _joints(plan) - first_joint(plan)
     table = np.zeros((len(plan.groups), places.max() + 1), int)

@@ -10,7 +10,7 @@ import numpy as np
 
 from tinysec.codegen.kernels.forest.plan import Plan
 from tinysec.ir import Array
-from tinysec.ir.forest_keys import WHOLE_SHARE
+from tinysec.ir.forest_keys import ONE_VOTE
 
 # Fits to shallow forests of 10 to 40 classes, whose trees agree less the more classes there are.
 _LEADER, _LEAD = 2.4, 2.6
@@ -40,14 +40,14 @@ class Outlook(NamedTuple):
 
 
 def outlook_of(plan: Plan) -> Outlook:
-    forest, shares = plan.forest, plan.forest.shares
+    forest, shares = plan.forest, plan.values
     leaves = np.flatnonzero(forest.leaf >= 0)
     hits = np.bincount(forest.leaf[leaves], plan.visits[leaves], len(shares))
-    best = np.sort(np.pad(shares, ((0, 0), (1, 0))), axis=1)[:, -2:] / WHOLE_SHARE
+    best = np.sort(np.pad(shares, ((0, 0), (1, 0))), axis=1)[:, -2:] / ONE_VOTE
     counts = np.count_nonzero(shares, axis=1)
     lengths = counts * ((counts > 1) | (best[:, 1] != 1))
     starts = np.searchsorted(leaves, forest.roots)
-    prior = float((hits @ shares).max()) / WHOLE_SHARE / plan.trees
+    prior = float((hits @ shares).max()) / ONE_VOTE / plan.trees
     highest = float(hits @ best[:, 1]) / plan.trees
     return Outlook(
         hits=hits,

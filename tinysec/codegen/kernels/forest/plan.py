@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from tinysec.ir import Array
-from tinysec.ir.forest_keys import KeyedForest
+from tinysec.ir.forest_keys import KeyedTrees
 
 RUNNERS = 3  # the lanes of a relay
 BYTE_SHAPES, FEWEST_RELAYED_TREES = 256, 32  # in a segment
@@ -28,7 +28,8 @@ class Plan:
     a row for each combination of their leaves.
     """
 
-    forest: KeyedForest  # with one more leaf, which has no share and pads the last group
+    forest: KeyedTrees  # with one more leaf, which has no share and pads the last group
+    values: Array  # [leaves, classes]
     visits: Array  # [nodes]: the share of rows that come by
     compact: bool  # whether size counts for more than speed
     frugal: bool  # whether it counts at all: the forest is large, and packs to half of nested ifs
@@ -73,14 +74,14 @@ class Plan:
     def row_bytes(self) -> int:
         """At most, with two bytes for each share of each leaf, or of each combination."""
         if self.joined == 1:
-            return 2 * self.forest.shares.size
+            return 2 * self.values.size
         roots = self.forest.roots
         leaves = np.add.reduceat(self.forest.leaf >= 0, roots)[np.searchsorted(roots, self.groups)]
         return 2 * self.classes * int(leaves[:, self.voter_lanes].prod(axis=-1).sum())
 
     @property
     def classes(self) -> int:
-        return int(self.forest.shares.shape[1])
+        return int(self.values.shape[1])
 
     @property
     def trees(self) -> int:
@@ -125,7 +126,7 @@ class Plan:
         return cheaper and not self.as_code and not self.compact
 
 
-def uses_nearly_all(forest: KeyedForest) -> bool:
+def uses_nearly_all(forest: KeyedTrees) -> bool:
     """Such a forest keeps each key at its feature's place. One array of feature numbers then
     serves floats and keys, where two would take a quarter more memory."""
     dense = len(forest.columns) >= _IN_PLACE_SHARE * (forest.feature.max() + 1)

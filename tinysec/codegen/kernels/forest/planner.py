@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tinysec.codegen.kernels.code import Context
 from tinysec.codegen.kernels.forest.forms import look_cycles, voting_cycles
 from tinysec.codegen.kernels.forest.outlook import outlook_of
 from tinysec.codegen.kernels.forest.plan import (
@@ -26,7 +27,7 @@ from tinysec.codegen.kernels.forest.plan import (
 )
 from tinysec.ir import Array
 from tinysec.ir.forest import NO_CHILD, levels
-from tinysec.ir.forest_keys import SIGN, KeyedForest
+from tinysec.ir.forest_keys import SIGN, KeyedTrees
 
 _DEEPEST_TOP = 8
 _DEEPEST_GUESS = 64
@@ -73,8 +74,8 @@ class _Profile:
     splits_above: Array  # [depth]
 
 
-def plan_walk(forest: KeyedForest, fast_bytes: int, flash_bytes: int) -> Plan:
-    planner = _Planner(forest, fast_bytes, flash_bytes)
+def plan_walk(forest: KeyedTrees, values: Array, context: Context) -> Plan:
+    planner = _Planner(forest, values, context)
     best = min(planner.candidates(), key=planner.rank)
     forest, profile, trees = best.forest, planner.profile, best.trees
     splits = profile.splits_above[-1]
@@ -83,7 +84,7 @@ def plan_walk(forest: KeyedForest, fast_bytes: int, flash_bytes: int) -> Plan:
     # A loop can only stop after a whole group.
     count = len(best.groups)
     cycles = best.cycles + (_STRAIGHT_START if count == 1 else _LOOP_START + best.cycles / count)
-    can_be_code = trees <= _MOST_TREES_AS_CODE and forest.shares.size < HALF_MAX // 2
+    can_be_code = trees <= _MOST_TREES_AS_CODE and best.values.size < HALF_MAX // 2
     as_code = _cycles_as_code(forest, profile)
     if trees > 1 and not (can_be_code and as_code < cycles):
         return planner.best_joined(best)
@@ -94,27 +95,29 @@ def plan_walk(forest: KeyedForest, fast_bytes: int, flash_bytes: int) -> Plan:
 
 
 class _Planner:
-    def __init__(self, forest: KeyedForest, fast_bytes: int, flash_bytes: int) -> None:
-        self.fast_bytes, self.flash_bytes = fast_bytes, max(flash_bytes, 1)
-        self.compact, thresholds = forest.recipe == "compact", forest.threshold[forest.leaf < 0]
+    def __init__(self, forest: KeyedTrees, values: Array, context: Context) -> None:
+        fast_bytes = context.fast_bytes
+        self.fast_bytes, self.flash_bytes = fast_bytes, max(context.flash_bytes, 1)
+        self.compact, thresholds = context.recipe == "compact", forest.threshold[forest.leaf < 0]
         splits = len(thresholds)
         is_large = splits >= (0 if self.compact else _NARROW_FROM)
         self.narrow = is_large and has_short_mantissas(thresholds)
         wide_features = 0 if forest.feature.max() < 256 else 1 if uses_nearly_all(forest) else 3
         self.split_bytes = 5 - 2 * self.narrow + wide_features
 
-        vote_bytes = np.count_nonzero(forest.shares) * _SHARE_BYTES
-        linked_bytes = (splits + len(forest.shares)) * _LINKED_BYTES + vote_bytes
+        vote_bytes = np.count_nonzero(values) * _SHARE_BYTES
+        linked_bytes = (splits + len(values)) * _LINKED_BYTES + vote_bytes
         fits = linked_bytes * _WALKED <= (0 if self.narrow else fast_bytes)
-        packed_bytes = splits * (self.split_bytes + _shape_bytes(forest, 0)) + vote_bytes
+        packed_bytes = splits * (self.split_bytes + _shape_bytes(values, 0)) + vote_bytes
         packs_well = packed_bytes <= splits * _WORTH_PACKING
-        self.frugal = bool(packs_well and not fits and forest.recipe != "fast")
+        self.frugal = bool(packs_well and not fits and context.recipe != "fast")
         largest_tree = np.diff(forest.roots, append=len(forest.leaf)).max()
         can_link = largest_tree <= _MOST_LINKED_NODES and linked_bytes <= _MOST_LINKED_BYTES
         self.can_link = bool(can_link) and not (self.compact or self.frugal)
         self.spare_bytes = 0 if self.narrow else int(splits * (_WORTH_PACKING - 1) - vote_bytes)
 
-        self.forest = _with_blank_tree(forest)
+        self.forest = _with_blank_tree(forest, len(values))
+        self.values = np.pad(values, ((0, 1), (0, 0)))
         self.profile, self.trees = _profile(self.forest), len(forest.roots)
         self.depth = int(self.profile.depths.max())
         self.tops = range(min(self.depth, 1), min(self.depth, _DEEPEST_TOP) + 1)
@@ -128,7 +131,7 @@ class _Planner:
             for lanes in self._lane_counts(top, linked):
                 yield self.grouped(lanes, top, linked)
         can_relay = self.trees > RUNNERS and self.depth < _MOST_RELAYED_DEPTH and not self.compact
-        shape_bytes = _shape_bytes(self.forest, min(FEWEST_RELAYED_TREES / self.trees, 1))
+        shape_bytes = _shape_bytes(self.values, min(FEWEST_RELAYED_TREES / self.trees, 1))
         for top in self._affordable_tops(self.split_bytes + shape_bytes):
             if can_relay and top < self.depth:
                 yield from (self._relayed(lanes, top) for lanes in (RUNNERS, 4))
@@ -199,10 +202,11 @@ class _Planner:
         """As far as the top."""
         groups = np.append(self.order, np.full(-self.trees % lanes, self.trees)).reshape(-1, lanes)
         cycles = top * max(_TOP.alone, lanes * _TOP.shared)
-        cycles += _GROUP + _GROUP_PER_CLASS * min(self.forest.shares.shape[1], 16)
+        cycles += _GROUP + _GROUP_PER_CLASS * min(self.values.shape[1], 16)
         tree_bytes = sum(self._bytes(top, self._node_bytes(linked)))
         return Plan(
             forest=self.forest,
+            values=self.values,
             visits=self.profile.visits,
             compact=self.compact,
             frugal=self.frugal,
@@ -249,14 +253,14 @@ class _Planner:
         return replace(plan, steps=plan.steps + steps, cycles=plan.cycles + cycles, relay=True)
 
 
-def _shape_bytes(forest: KeyedForest, share: float) -> int:
+def _shape_bytes(values: Array, share: float) -> int:
     """In a segment with that share of the trees. Mixed leaves and pairs of classes make shapes."""
-    leaves, classes = forest.shares.shape
+    leaves, classes = values.shape
     shapes = _SHAPES_WITHOUT_LEAVES + classes * (classes + 1) + leaves * share
     return 1 if shapes <= BYTE_SHAPES else 2
 
 
-def _cycles_as_code(forest: KeyedForest, profile: _Profile) -> float:
+def _cycles_as_code(forest: KeyedTrees, profile: _Profile) -> float:
     rare = np.minimum(forest.left_odds, 1 - forest.left_odds)
     splits = (profile.visits * (SPLIT_CYCLES + rare * _ASTRAY_CYCLES))[forest.leaf < 0].sum()
     return float(splits) + (len(forest.roots) - 1) * _LEAF_CYCLES
@@ -267,9 +271,9 @@ def has_short_mantissas(thresholds: Array) -> bool:
     return bool(((thresholds >= SIGN) & (thresholds & 0xFFFF == 0)).all())
 
 
-def _with_blank_tree(forest: KeyedForest) -> KeyedForest:
+def _with_blank_tree(forest: KeyedTrees, leaf: int) -> KeyedTrees:
     blank = {"roots": len(forest.leaf), "left": NO_CHILD, "right": NO_CHILD}
-    blank["leaf"] = len(forest.shares)
+    blank["leaf"] = leaf
     grown: dict[str, Any] = {
         name: np.concatenate([values, np.full_like(values[:1], blank.get(name, 0))])
         for name, values in forest.items()
@@ -278,7 +282,7 @@ def _with_blank_tree(forest: KeyedForest) -> KeyedForest:
     return replace(forest, **grown)
 
 
-def _profile(forest: KeyedForest) -> _Profile:
+def _profile(forest: KeyedTrees) -> _Profile:
     trees, nodes = len(forest.roots), len(forest.leaf)
     tree = np.repeat(np.arange(trees), np.diff(forest.roots, append=nodes))
     visits, arriving = np.zeros(nodes), np.zeros(nodes)

@@ -14,7 +14,7 @@ from tinysec.codegen.kernels.forest.forms import (
 )
 from tinysec.codegen.kernels.forest.plan import HALF_MAX, Plan
 from tinysec.ir import Array
-from tinysec.ir.forest_keys import WHOLE_SHARE
+from tinysec.ir.forest_keys import ONE_VOTE
 
 PART_BITS = 11  # the rows of bytes in a part have the same code above these
 MARK = 0x8000  # in a 16-bit tally of bytes, that one of them saturated
@@ -45,7 +45,7 @@ class Rows(NamedTuple):
 
 
 def rounded(shares: Array, unit: int) -> Array:
-    nearest = (shares * unit + WHOLE_SHARE // 2) // WHOLE_SHARE
+    nearest = (shares * unit + ONE_VOTE // 2) // ONE_VOTE
     return np.asarray(np.minimum(nearest, HALF_MAX), np.uint16)
 
 
@@ -95,11 +95,11 @@ def _byte_rows(
 ) -> Rows:
     """``chosen`` start with a blank, which pads the queue."""
     shares = ballots.shares[chosen]
-    fills_a_byte = BYTE_MAX * WHOLE_SHARE // max(int(shares.max()), 1)
+    fills_a_byte = BYTE_MAX * ONE_VOTE // max(int(shares.max()), 1)
     unit = min(most_unit, fills_a_byte, (MARK - 1) // plan.trees - 1)
     scaled = np.pad(shares, ((0, 0), (0, -shares.shape[1] % 4))) * unit
-    whole = -(-scaled // WHOLE_SHARE)
-    excess = -((-scaled % WHOLE_SHARE) * -FINE_STEPS // WHOLE_SHARE)
+    whole = -(-scaled // ONE_VOTE)
+    excess = -((-scaled % ONE_VOTE) * -FINE_STEPS // ONE_VOTE)
     count, words = len(chosen), scaled.shape[1] // 4
     if not in_bytes:  # bytes 0 and 2 widen to one word of tallies, and 1 and 3 to the next
         whole = whole.reshape(count, words, 2, 2).swapaxes(2, 3).reshape(count, -1)

@@ -1,7 +1,7 @@
 """A forest's tables and walks, for the entry points to build on."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -17,8 +17,8 @@ from tinysec.codegen.kernels.forest.tables import NAN_KEYS, Tables, pack_tables
 from tinysec.codegen.kernels.forest.tails import LINKED_PLACES, PACKED_HEADER
 from tinysec.codegen.kernels.forest.tally import MOST_CLASSES
 from tinysec.codegen.kernels.forest.votes import Votes, pack_votes
-from tinysec.ir import Array
-from tinysec.ir.forest_keys import WHOLE_SHARE, KeyedForest, KeyedPlurality
+from tinysec.ir import Array, Graph
+from tinysec.ir.forest_keys import ONE_VOTE, KeyedPlurality, KeyedTrees, SumLeaves
 
 _C_BYTES = 1024
 _BYTES_A_STEP = 8
@@ -38,13 +38,12 @@ class Trees:
     description: str
 
 
-def trees_code(
-    forest: KeyedForest, decision: KeyedPlurality, context: Context, names: Sequence[str] | None
-) -> Trees:
+def trees_code(graph: Graph, context: Context, names: Sequence[str] | None) -> Trees:
     """``names`` are those of the user's features, if the trees read them: then they are public."""
+    forest, decision = graph.one(KeyedTrees), graph.one(KeyedPlurality)
     name, public, columns = context.name, names is not None, forest.columns
     fast_bytes = context.fast_bytes - 2 * int(forest.feature.max())  # keys are as wide as floats
-    plan = plan_walk(forest, fast_bytes, context.flash_bytes)
+    plan = plan_walk(forest, graph.one(SumLeaves).values, replace(context, fast_bytes=fast_bytes))
     votes = pack_votes(plan)
     is_tuned = plan.top > 0 and votes.classes <= MOST_CLASSES
     in_advance = is_tuned and plan.keys_in_advance and len(columns) <= MOST_CONVERTED
@@ -68,7 +67,7 @@ def trees_code(
     def tuned(floats: bool) -> list[str]:
         feature = "column" if floats and "column" in features else "slot"
         if plan.as_code and is_tuned:
-            classes = decision.evaluate(plan.forest.shares).index
+            classes = decision.evaluate(plan.values).index
             return walk_as_code(plan, votes, classes, features[feature], floats)
         if floats and hands_over:
             return conversion_alone(columns)
@@ -206,7 +205,7 @@ def _row_tables(name: str, plan: Plan, votes: Votes) -> Iterator[Constant]:
 def _exact_walk_values(
     plan: Plan, tables: Tables, votes: Votes, decision: KeyedPlurality
 ) -> dict[str, Any]:
-    all_shares = (len(plan.forest.roots) - 1) * int(plan.forest.shares.sum(axis=1).max())
+    all_shares = (len(plan.forest.roots) - 1) * int(plan.values.sum(axis=1).max())
     return {
         "plan": plan,
         "tables": tables,
@@ -219,7 +218,7 @@ def _exact_walk_values(
         "tail_steps": plan.lanes * int((plan.depths - plan.top).clip(min=1).sum()),
         "entries_place": _entries_place(votes),
         "nan_keys": NAN_KEYS,
-        "whole": WHOLE_SHARE,
+        "whole": ONE_VOTE,
         "tie": decision.tie,
         "majority": all_shares // 2 + decision.tie,
     }

@@ -75,7 +75,7 @@ class Votes:
 
 
 def pack_votes(plan: Plan) -> Votes:
-    shares, classes, outlook = plan.forest.shares, plan.classes, outlook_of(plan)
+    shares, classes, outlook = plan.values, plan.classes, outlook_of(plan)
     blank, class_bits = classes + classes % 2, max((classes - 1).bit_length(), 1)
     lengths, mixed = outlook.lengths, outlook.lengths > 0
 
