@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tinysec.ir.interface import Role
+
 STRICT = ("-std=c99", "-Wall", "-Wextra", "-Wconversion", "-pedantic", "-Werror")
 SANITIZE = ("-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all")
 
@@ -15,6 +17,10 @@ class HostRun(NamedTuple):
     index: np.ndarray
     scores: np.ndarray  # zero where the index is -1
     proba: np.ndarray  # no columns if the model has no probabilities
+
+
+def has_proba(bundle):
+    return bundle.manifest.interface.find(Role.PROBABILITIES) is not None
 
 
 def cmsis_nn_arguments(bundle):
@@ -37,14 +43,14 @@ def run_on_host(bundle, rows, flags=(*STRICT, *SANITIZE), compiler="gcc"):
             "HEADER": f'"{manifest.name}.h"',
             "API(x)": f"{manifest.name}_##x",
             "MACRO(x)": f"{manifest.name.upper()}_##x",
-            "HAS_PROBA": int(manifest.has_proba),
+            "HAS_PROBA": int(has_proba(bundle)),
         }
         command = [compiler, *flags, *(f"-D{key}={value}" for key, value in defines.items())]
         command += ["-I", folder, *Path(folder).glob("*.c"), Path(__file__).with_suffix(".c")]
         subprocess.run([*command, *cmsis_nn_arguments(bundle), "-o", program], check=True)
         data = np.asarray(rows, np.float32).tobytes()
         output = subprocess.run([program], input=data, stdout=subprocess.PIPE, check=True).stdout
-    classes = len(bundle.model.classes) if manifest.has_proba else 0
+    classes = len(bundle.model.classes) if has_proba(bundle) else 0
     record = [("index", "i4"), ("scores", "i8", (manifest.n_scores,)), ("proba", "f4", (classes,))]
     results = np.frombuffer(output, record)
     return HostRun(results["index"], results["scores"], results["proba"])

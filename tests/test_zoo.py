@@ -7,7 +7,7 @@ import pytest
 
 import tinysec
 from tests import pipelines, zoo
-from tests.host import assert_bit_exact
+from tests.host import assert_bit_exact, has_proba
 from tinysec.bench import run_bench
 from tinysec.ir.forest import TIE, Trees
 from tinysec.ir.real import Affine
@@ -44,8 +44,8 @@ def assert_right_on_host(case, with_data):
         assert not wrong[shares[:, -1] - shares[:, -2] >= TIE].any()
     else:
         assert wrong.sum() <= max(1, 0.005 * len(rows))
-    assert bundle.manifest.has_proba == hasattr(case.model, "predict_proba")
-    if bundle.manifest.has_proba:
+    assert has_proba(bundle) == hasattr(case.model, "predict_proba")
+    if has_proba(bundle):
         theirs = case.model.predict_proba(case.test)
         off = (np.abs(ran.proba - theirs).max(axis=1) > 0.01) & (theirs.sum(axis=1) > 0.5)
         # After a projection, a value may cross a threshold and take a whole tree's share with it.

@@ -7,7 +7,7 @@ from tinysec.codegen.kernels.code import Context
 from tinysec.codegen.kernels.generate import generate
 from tinysec.ir import Array, Model
 from tinysec.ir.bundle import Bundle
-from tinysec.ir.stream import row_bytes
+from tinysec.ir.interface import interface_of
 from tinysec.passes.checks.export import Check
 from tinysec.passes.checks.library import Library
 from tinysec.passes.lower import lower
@@ -32,7 +32,7 @@ def translate(model: Model, rows: Array | None, options: Options) -> Bundle:
     check_name(options.name)
     board = load_board(options.board)
     # The caller's row and our copy of it take their share of the fast memory first.
-    space = room(board, options, row_bytes=row_bytes(model) * 3 // 2)
+    space = room(board, options, row_bytes=interface_of(model).row_bytes * 3 // 2)
     program = lower(model, rows, Request(options, space["dtcm"], space["flash"]))
     assert program.graph.types(model.n_features)[-1].format == model.result.format
     # Larger tables can leave the fast memory, so they add to the worst case as well.

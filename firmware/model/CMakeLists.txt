@@ -10,9 +10,9 @@ endif()
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${TINYSEC_EXPORT}/manifest.json")
 file(READ "${TINYSEC_EXPORT}/manifest.json" manifest)
 string(JSON name GET "${manifest}" name)
-string(JSON kind GET "${manifest}" kind)
 string(TOUPPER "${name}" NAME)
-string(TOUPPER "${kind}" KIND)
+include(calls.cmake)
+tinysec_write_calls("${manifest}" "${CMAKE_CURRENT_BINARY_DIR}/tinysec-calls.h")
 
 if(NOT TINYSEC_SECTIONS AND NOT TINYSEC_IN_FLASH)
   # The linker script places the weights, so the kernels need not prefetch them.
@@ -30,11 +30,9 @@ endif()
 # A target name that no export can have.
 add_executable(tinysec-model adapter.c)
 set_target_properties(tinysec-model PROPERTIES OUTPUT_NAME model SUFFIX .o)
-target_compile_definitions(tinysec-model PRIVATE
-  "TINYSEC_HEADER=<${name}.h>" TINYSEC_KIND=TINYSEC_${KIND}
-  TINYSEC_PREFIX=${name}_ TINYSEC_MACRO_PREFIX=${NAME}_)
+target_include_directories(tinysec-model PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
 target_link_options(tinysec-model PRIVATE -r -nostdlib LINKER:--gc-sections)
-foreach(root model rows answers reset infer infer_fixed scores self_test)
+foreach(root model stateful rows answers reset infer infer_fixed scores self_test)
   target_link_options(tinysec-model PRIVATE LINKER:--undefined=tinysec_${root})
 endforeach()
 # Spelt as files, since an export may be named m or c.

@@ -83,12 +83,12 @@ static void run_rows(void)
         for (uint32_t i = 0; i < words; i++) {
             ((volatile uint32_t *)tinysec_rows)[i] = *next++;
         }
-        const int32_t index = infer();
+        const int32_t answer = infer();
         if (JOB->reply != SILENT) {
-            report(index);
+            report(answer);
             tinysec_scores(tinysec_rows, tinysec_answers);
             for (uint32_t i = 0; i < tinysec_model.n_scores; i++) {
-                report(index < 0 ? 0 : tinysec_answers[i]);
+                report(answer < 0 ? 0 : tinysec_answers[i]);
             }
         }
     }

@@ -64,14 +64,14 @@ static void reply(header_t header, uint8_t status, const void *body, size_t size
 static void answer_rows(routine_t *routine, uint32_t rows)
 {
     for (uint32_t row = 0; row < rows; row++) {
-        tinysec_answer_t *answer = (void *)&tinysec_answers[row * (1 + tinysec_model.n_scores)];
+        tinysec_answer_t *result = (void *)&tinysec_answers[row * (1 + tinysec_model.n_scores)];
         const uint8_t *values = &tinysec_rows[row * tinysec_model.row_bytes];
-        answer->index = core_time(routine, values, &answer->cycles);
+        result->answer = core_time(routine, values, &result->cycles);
         for (uint32_t score = 0; score < tinysec_model.n_scores; score++) {
-            answer->scores[score] = 0;
+            result->scores[score] = 0;
         }
-        if (answer->index >= 0) {
-            tinysec_scores(values, answer->scores);
+        if (result->answer >= 0) {
+            tinysec_scores(values, result->scores);
         }
     }
 }
@@ -92,7 +92,7 @@ static uint8_t infer(const header_t *request, size_t size)
     }
     if (request->position == 0) {
         tinysec_reset();
-    } else if (request->position != position && tinysec_model.kind != TINYSEC_CLASSIFIER) {
+    } else if (request->position != position && tinysec_stateful) {
         return OUT_OF_STEP;
     }
     answer_rows(request->command == INFER ? tinysec_infer : tinysec_infer_fixed, rows);

@@ -18,13 +18,14 @@ from tinysec.bench.peers import build, peers_for
 from tinysec.bench.peers.peer import CannotTake, Peer, PeerCode, Task
 from tinysec.bench.suite.workloads import fit
 from tinysec.frontend.importers import import_model
+from tinysec.ir.types import Format
 from tinysec.run.image.layout import lay_out
 from tinysec.support.options import Options
 from tinysec.targets.boards import load_board
 
 pytestmark = pytest.mark.usefixtures("emulator")
 
-PEERS = {peer.name: peer for peer in peers_for("classifier")}
+PEERS = {peer.name: peer for peer in peers_for(Format.FLOAT)}
 BLOCKED = "float loop, blocked by hand"
 ROOM = {"dtcm": 100_000, "axi": 500_000, "flash": 2_000_000}
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from tests.host import has_proba
 from tinysec.codegen.emit.literals import c_initializer
 
 HERE = Path(__file__).parent
@@ -21,13 +22,13 @@ def write_program(exports, folder):
     """Its C files. It prints a line for each export, through the platform's ``put``."""
     files = []
     for bundle, rows in exports:
-        manifest, name = bundle.manifest, bundle.manifest.name
+        interface, name = bundle.manifest.interface, bundle.manifest.name
         for file in (f"{name}.c", f"{name}.h"):
             (folder / file).write_text(bundle.sources[file], encoding="utf-8")
-        words = c_initializer(rows.view(np.uint32)) if manifest.kind != "stream" else 0
+        words = c_initializer(rows.view(np.uint32)) if interface.kind != "stream" else 0
         (folder / f"run_{name}.c").write_text(
             f'#include "{name}.h"\n#define API(x) {name}_##x\n#define MACRO(x) {name.upper()}_##x\n'
-            f"#define IS_{manifest.kind.upper()}\n#define HAS_PROBA {int(manifest.has_proba)}\n"
+            f"#define IS_{interface.kind.upper()}\n#define HAS_PROBA {int(has_proba(bundle))}\n"
             f"#define N_ROWS {len(rows)}\n#define ROWS {' '.join(str(words).split())}\n"
             f'#include "{HERE / "run.c"}"\n'
         )
@@ -54,7 +55,7 @@ def printed_on_host(exports, folder, *arguments):
     for (bundle, rows), line in zip(exports, lines, strict=True):
         self_test, *answers = (part.split() for part in line.split(";"))
         assert int(self_test[0], 16) == 0
-        if bundle.manifest.kind != "stream":
+        if bundle.manifest.interface.kind != "stream":
             expected = bundle.run(rows).index.astype(np.uint32).tolist()
             assert [int(words[0], 16) for words in answers] == expected
     return lines

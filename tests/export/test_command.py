@@ -108,7 +108,7 @@ def test_the_ir_prints(folder):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        (lambda text: text.replace('"version": 1', '"version": 2', 1), "Upgrade tinysec"),
+        (lambda text: text.replace('"version": 2', '"version": 3', 1), "Upgrade tinysec"),
         (lambda text: text[:200], "damaged"),
         (lambda text: text.replace('"name": "wine"', '"name": "a) b"'), "not a C identifier"),
     ],

@@ -18,7 +18,8 @@ from sklearn.preprocessing import StandardScaler
 import tinysec
 from tests.host import SANITIZE, STRICT
 from tinysec import Context, SpectralSummary, Spectrogram
-from tinysec.ir.spectral import PATCH_SAMPLES, counts, example_rows, pack_rows
+from tinysec.ir.spectral import PATCH_SAMPLES, counts, example_rows
+from tinysec.run.image.model import pack_rows
 
 LABELS = np.array(["quiet", "busy", "loud"])
 
@@ -111,7 +112,7 @@ def host_stream(bundle, folder, flags=(*STRICT, *SANITIZE), compiler="gcc"):
     record = [("index", "i4"), ("scores", "i8", (bundle.manifest.n_scores,)), ("cells", "u2", 4096)]
 
     def run(rows, sizes):
-        command, data = [program, *map(str, sizes)], pack_rows(rows).tobytes()
+        command, data = [program, *map(str, sizes)], pack_rows(bundle.manifest, rows).tobytes()
         output = subprocess.run(command, input=data, stdout=subprocess.PIPE, check=True).stdout
         return np.frombuffer(output, record)
 

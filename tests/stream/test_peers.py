@@ -10,8 +10,8 @@ from tinysec.bench.harness import QemuProgram
 from tinysec.bench.peers.build import builds
 from tinysec.bench.peers.peer import Task
 from tinysec.bench.peers.stream import PEERS
-from tinysec.ir.spectral import pack_rows
 from tinysec.run.image.layout import lay_out
+from tinysec.run.image.model import pack_rows
 from tinysec.targets.boards import load_board
 
 
@@ -25,6 +25,8 @@ def test_a_peer_gives_the_exports_verdicts(name, emulator):
     peer = next(peer for peer in PEERS if peer.name == name)
     (built,) = builds(replace(peer, settings=peer.settings[:1]), task)
     layout = lay_out(built.model_object, {}, load_board(options.board), options, "tcm")
-    answers = QemuProgram(built.model_object, layout).answer(pack_rows(rows)).answers
+    answers = (
+        QemuProgram(built.model_object, layout).answer(pack_rows(bundle.manifest, rows)).answers
+    )
     assert len(set(answers.index)) > 1
     np.testing.assert_array_equal(answers.index, bundle.run(rows).index)

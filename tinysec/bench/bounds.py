@@ -5,7 +5,7 @@ from copy import copy
 import numpy as np
 
 from tinysec.bench.harness import QemuProgram
-from tinysec.bench.speed import ENTRY_POINTS, rows_within
+from tinysec.bench.speed import rows_within
 from tinysec.ir import Array
 from tinysec.ir.bundle import Bundle
 from tinysec.run.elf import Elf
@@ -25,9 +25,8 @@ def worst_case_of(program: QemuProgram, bundle: Bundle, rows: Array) -> WorstCas
     def run(elf: Elf, call: int | None, listener: Listener) -> None:
         variant, chosen = copy(program), packed
         variant.elf = elf
-        if call is not None:  # only a classifier keeps nothing from the calls before
-            chosen = packed[call if model.kind == "classifier" else 0 : call + 1]
+        if call is not None:  # with the earlier calls, if they leave any state
+            chosen = packed[0 if manifest.interface.stateful else call : call + 1]
         variant.trace(chosen, False, listener)
 
-    function = f"{manifest.name}_{ENTRY_POINTS[model.kind][0]}"
-    return worst_case.bound(program.elf, function, program.memory, run)
+    return worst_case.bound(program.elf, manifest.interface.timed[0], program.memory, run)

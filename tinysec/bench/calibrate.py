@@ -13,6 +13,8 @@ import numpy as np
 
 from tinysec.bench.harness import QemuProgram
 from tinysec.ir import Array
+from tinysec.ir.interface import describe
+from tinysec.ir.types import Format, Type
 from tinysec.run import probe
 from tinysec.run.flash import flash
 from tinysec.run.image import firmware
@@ -104,8 +106,9 @@ class Calibration:
 def build(board: Board) -> tuple[Path, Layout]:
     """The probes' object file, and its layout."""
     sources = {path.name: path.read_bytes() for path in (FIRMWARE / "probes").iterdir()}
+    interface = describe("probes", Type(Format.FLOAT, 2), Type(Format.CLASS, 1))
     with progress.working("Compiling the probes"):
-        model_object = compile_sources(sources, "probes", "classifier")
+        model_object = compile_sources(sources, "probes", interface)
         return model_object, lay_out(model_object, {}, board, Options())
 
 

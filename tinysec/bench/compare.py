@@ -14,9 +14,10 @@ from tinysec.bench.peers import peers_for
 from tinysec.bench.peers.build import Built, builds
 from tinysec.bench.peers.peer import CannotTake, Peer, Task
 from tinysec.bench.result import FAILED, MEASURED, PeerResult, Speed
-from tinysec.bench.speed import has_trees, measure, rows_within
-from tinysec.ir import Array, Kind
+from tinysec.bench.speed import branches, measure, rows_within
+from tinysec.ir import Array
 from tinysec.ir.bundle import Bundle
+from tinysec.ir.interface import Interface, Role, interface_of
 from tinysec.run import toolchain
 from tinysec.run.image.layout import lay_out
 from tinysec.run.image.model import pack_rows
@@ -48,18 +49,20 @@ def compare_peers(
         )
     model, board = replace(bundle.shrunk or bundle.model, fitted=None), load_board(options.board)
     checked = rows[rows_within(model, len(rows), *_CHECKED)]
-    if model.kind == "classifier" and not has_trees(model):
+    interface = bundle.manifest.interface
+    if not (interface.stateful or branches(model)):
         timed = timed[:_STEADY_ROWS]
     # Only what a peer can depend on, so that the cache serves other names and backends.
     options = Options(
         cmsis_nn=options.cmsis_nn, dtcm=options.dtcm, itcm=options.itcm, axi=options.axi
     )
-    row_bytes = pack_rows(bundle.manifest, rows[:1]).nbytes
-    room = placement.room(board, options, row_bytes=row_bytes)
-    task = Task(model, checked, options, room, bundle.program if model.kind == "stream" else None)
+    room = placement.room(board, options, row_bytes=interface.row_bytes)
+    task = Task(
+        model, checked, options, room, bundle.program if interface.find(Role.MODEL) else None
+    )
     packed = pack_rows(bundle.manifest, checked), pack_rows(bundle.manifest, timed)
     results = []
-    for peer in peers_for(model.kind):
+    for peer in peers_for(model.input.format):
         with progress.working(f"Comparing with {peer.name}"):
             try:
                 result = remembered(_compare, peer, task, *packed, board, mode, key=_sources())
@@ -74,7 +77,10 @@ def compare_peers(
 @cache
 def _sources() -> tuple[str, ...]:
     package = Path(__file__).parents[1]
-    folders = [assets.TEMPLATES / "peers", assets.TEMPLATES / "image" / "link.ld.j2"]
+    folders = [
+        *(assets.TEMPLATES / name for name in ("peers", "interfaces")),
+        assets.TEMPLATES / "image" / "link.ld.j2",
+    ]
     folders += [assets.FIRMWARE / name for name in ("arm-none-eabi.cmake", "model", "qemu")]
     digest = digest_of(*folders, *(package / name for name in _RESULTS_DEPEND_ON))
     return digest, toolchain.version("arm-none-eabi-gcc"), version("emlearn"), version("m2cgen")
@@ -83,11 +89,11 @@ def _sources() -> tuple[str, ...]:
 def _compare(
     peer: Peer, task: Task, checked: Array, timed: Array, board: Board, mode: str
 ) -> PeerResult:
-    kind = task.model.kind
+    calls = interface_of(task.model, "peer")
     tried = []
     try:
         for built in builds(peer, task):
-            tried.append((built, *_place_and_time(built, kind, timed, board, task.options, mode)))
+            tried.append((built, *_place_and_time(built, calls, timed, board, task.options, mode)))
     except CannotTake as refusal:
         return PeerResult(name=peer.name, status=str(refusal))
     except placement.DoesNotFit:
@@ -111,7 +117,7 @@ def _compare(
 
 
 def _place_and_time(
-    built: Built, kind: Kind, timed: Array, board: Board, options: Options, mode: str
+    built: Built, calls: Interface, timed: Array, board: Board, options: Options, mode: str
 ) -> tuple[QemuProgram, Speed, Speed]:
     """The zero-wait run shows which functions are hottest, and they get the fast memory."""
 
@@ -121,12 +127,12 @@ def _place_and_time(
 
     layout = lay_out(built.model_object, {}, board, options, mode)  # refuse before any run
     program = linked({}, "tcm")
-    zero_wait, profile = measure(program, "peer", kind, timed, fixed_input=built.fixed_input)
+    zero_wait, profile = measure(program, calls, timed, fixed_input=built.fixed_input)
     own = [section for section in layout.sections if "tinysec_" not in section.name]
     if {layout.home(section) for section in own} <= {"itcm", "dtcm"}:
         return program, zero_wait, zero_wait
     program = linked(_heat(program, profile), mode)
-    speed, _ = measure(program, "peer", kind, timed, fixed_input=built.fixed_input)
+    speed, _ = measure(program, calls, timed, fixed_input=built.fixed_input)
     return program, speed, zero_wait
 
 

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from tinysec.ir import Kind
 from tinysec.timing.profile import Cost
 
 MEASURED = "ok"  # the status of a peer that ran
@@ -80,7 +79,8 @@ class PeerResult:
 @dataclass(frozen=True, kw_only=True)
 class BenchResult:
     name: str
-    kind: Kind
+    kind: str
+    entry_points: tuple[str, str]  # the functions behind `cycles` and `cycles_fixed_input`
     backend: str
     board: str
     clock_hz: int

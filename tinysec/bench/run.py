@@ -1,5 +1,6 @@
 """The bench of one export."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, replace
@@ -13,7 +14,7 @@ from tinysec.bench.result import BenchResult, LayerCost
 from tinysec.bench.speed import Program, measure, rows_within
 from tinysec.ir import INVALID, Answers, Array
 from tinysec.ir.bundle import Bundle, Manifest
-from tinysec.ir.spectral import PATCH_SAMPLES, SAMPLE_RATE
+from tinysec.ir.types import Format
 from tinysec.passes.gate import agreement
 from tinysec.run import toolchain
 from tinysec.run.elf import Elf
@@ -28,7 +29,7 @@ lazy from tinysec.bench.compare import compare_peers
 lazy from tinysec.bench.on_renode import on_renode
 
 EMULATORS = ("qemu", "renode")
-_SYNTHETIC_ROWS = {"classifier": 64, "detector": 2000, "stream": 8}
+_SYNTHETIC_ROWS = defaultdict(lambda: 64, {Format.READINGS: 2000, Format.IQ: 8})
 # How much to trace: instructions, roughly, and rows. A comparison traces many programs.
 _TIMED = (1_500_000, 5000)
 _TIMED_BRIEFLY = (600_000, 100)
@@ -70,12 +71,13 @@ def run_bench(
             _check(program, bundle, timed, (True,))
         with progress.working(f"Timing {len(timed):,} rows"):
             scopes = _scopes(manifest, program.elf)
-            speed, profile = measure(program, manifest.name, model.kind, packed, scopes=scopes)
+            speed, profile = measure(program, manifest.interface, packed, scopes=scopes)
     with progress.working("Bounding the worst case"):
         worst = worst_case_of(on_qemu, bundle, rows)
     result = BenchResult(
         name=manifest.name,
-        kind=model.kind,
+        kind=manifest.interface.kind,
+        entry_points=manifest.interface.timed,
         backend=manifest.backend,
         board=layout.board.name,
         clock_hz=layout.board.clock_hz,
@@ -98,11 +100,11 @@ def run_bench(
         memory=dict(layout.placement.used),
         layers=_layers(manifest, profile),
     )
-    if model.kind == "stream":
-        result = _with_halves(result)
+    if seconds := manifest.interface.row_seconds:
+        result = _with_halves(result, seconds)
     if not compare:
         return result
-    zero_wait = measure(link_export(bundle, options, "tcm"), manifest.name, model.kind, packed)[0]
+    zero_wait = measure(link_export(bundle, options, "tcm"), manifest.interface, packed)[0]
     peers = compare_peers(bundle, rows, timed, options, placement)
     return replace(result, zero_wait=zero_wait, peers=peers)
 
@@ -120,7 +122,7 @@ def footprint(
 
 def _rows_or_samples(bundle: Bundle, rows: Array | None) -> Array:
     if rows is None:
-        return bundle.sample_rows(_SYNTHETIC_ROWS[bundle.model.kind])
+        return bundle.sample_rows(_SYNTHETIC_ROWS[bundle.model.input.format])
     if not len(rows):
         raise TinysecError("The data has no rows. Give at least one.")
     return np.asarray(rows)
@@ -156,7 +158,7 @@ def _running(on_qemu: QemuProgram, emulator: str) -> Iterator[Program]:
         yield program
 
 
-def _with_halves(result: BenchResult) -> BenchResult:
+def _with_halves(result: BenchResult, row_seconds: float) -> BenchResult:
     model_alone = result.speed.cycles_fixed_input
     assert model_alone
     model_us = model_alone.mean / result.clock_hz * 1e6
@@ -164,14 +166,14 @@ def _with_halves(result: BenchResult) -> BenchResult:
         result,
         front_end_us=result.latency_us - model_us,
         model_us=model_us,
-        real_time_share=result.latency_us / (PATCH_SAMPLES / SAMPLE_RATE * 1e6),
+        real_time_share=result.latency_us / (row_seconds * 1e6),
     )
 
 
 def _check(
     program: Program, bundle: Bundle, rows: Array, entry_points: tuple[bool, ...]
 ) -> tuple[Array, int]:
-    """Raise unless the C gives the reference's bits. Returns its classes and the stack used.
+    """Raise unless the C gives the reference's bits. Returns its answers and the stack used.
 
     ``entry_points`` has False for the float one, and True for the integer one.
     """
@@ -202,7 +204,7 @@ def _require_equal(actual: Answers, reference: Answers, first_row: int) -> None:
     if wrong.any():
         row = int(wrong.argmax())
         ours, theirs = (
-            f"class {side.index[row]}, scores {side.scores[row, :8].tolist()}"
+            f"answer {side.index[row]}, scores {side.scores[row, :8].tolist()}"
             for side in (actual, reference)
         )
         raise TinysecError(

@@ -1,14 +1,17 @@
 """Trace some rows through a program, and put the trace through the timing model."""
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol
 
 import numpy as np
 
 from tinysec.bench.harness import JOB_BYTES, Replies
 from tinysec.bench.result import Range, Speed, Spread
-from tinysec.ir import Answers, Array, Kind, Model, Op
+from tinysec.ir import Answers, Array, Model, Op
 from tinysec.ir.forest import AverageLeaves, Trees
+from tinysec.ir.interface import Interface, interface_of
+from tinysec.ir.types import Format
 from tinysec.run.elf import Elf
 from tinysec.run.image.layout import Layout
 from tinysec.run.trace import Listener
@@ -16,16 +19,13 @@ from tinysec.timing.memory_map import MemoryMap
 from tinysec.timing.profile import Profile
 from tinysec.timing.profiler import Profiler
 
-# The entry point for floats, and the one for integers. A stream's second is its model alone.
-ENTRY_POINTS: dict[Kind, tuple[str, str]] = {
-    "classifier": ("predict", "predict_fixed"),
-    "detector": ("update", "update_fixed"),
-    "stream": ("stream_push", "stream_classify"),
-}
 _FEWEST_ROWS = 4
-_FEWEST_FOREST_ROWS = 48  # since each row takes other paths
-_WORK_PER_FEATURE = {"classifier": 10, "detector": 100, "stream": 30}
-_WORK_PER_NODE = 10
+_FEWEST_BRANCHING_ROWS = 48
+_WORK_PER_FEATURE = defaultdict(lambda: 10, {Format.READINGS: 100, Format.IQ: 30})
+# The ops whose path depends on the row, and the work of each.
+_BRANCHING: dict[type[Op], Callable[[Any], int]] = {
+    Trees: lambda trees: 10 * len(trees.roots) * (trees.depth + 1),
+}
 _WORK_PER_CALL = 200
 
 
@@ -49,26 +49,24 @@ def work_per_row(model: Model) -> int:
     def work(op: Op) -> int:
         if isinstance(op, AverageLeaves):
             return 0
-        if isinstance(op, Trees):
-            return len(op.roots) * (op.depth + 1) * _WORK_PER_NODE
+        if type(op) in _BRANCHING:
+            return _BRANCHING[type(op)](op)
         return sum(value.size for _, value in op.items() if isinstance(value, np.ndarray))
 
-    reading = model.n_features * _WORK_PER_FEATURE[model.kind]
+    reading = model.n_features * _WORK_PER_FEATURE[model.input.format]
     return _WORK_PER_CALL + reading + sum(map(work, model.graph.ops))
 
 
-def has_trees(model: Model) -> bool:
-    return model.graph.find(Trees) is not None
+def branches(model: Model) -> bool:
+    return any(type(op) in _BRANCHING for op in model.graph.ops)
 
 
 def rows_within(model: Model, total: int, work: int, most: int) -> Array:
     """The indices of the rows that ``work`` pays for: spread evenly, or a stream's first ones."""
-    fewest = _FEWEST_FOREST_ROWS if has_trees(model) else _FEWEST_ROWS
+    fewest = _FEWEST_BRANCHING_ROWS if branches(model) else _FEWEST_ROWS
     count = min(max(work // work_per_row(model), fewest), most)
     count = min(count, total, JOB_BYTES // (4 * model.n_features) - 1)
-    if model.kind == "classifier":
-        return np.arange(count) * total // count
-    return np.arange(count)
+    return np.arange(count) if interface_of(model).stateful else np.arange(count) * total // count
 
 
 def profile(
@@ -86,15 +84,14 @@ def profile(
 
 def measure(
     program: Program,
-    name: str,
-    kind: Kind,
+    interface: Interface,
     packed: Array,
     *,
     fixed_input: bool = True,
     scopes: Mapping[str, Sequence[str]] | None = None,
 ) -> tuple[Speed, Profile]:
     """Each entry point has a run of its own, so that neither trains the other's branches."""
-    from_float, from_fixed = (f"{name}_{suffix}" for suffix in ENTRY_POINTS[kind])
+    from_float, from_fixed = interface.timed
     main = profile(program, from_float, packed, False, scopes)
     instructions, cycles, ends = _summary(main, "warm")
     _, cold, cold_ends = _summary(main, "cold")

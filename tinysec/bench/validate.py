@@ -70,4 +70,4 @@ def model_cycles(bundle: Bundle, rows: Array, board: Board, options: Options) ->
             model_object, lay_out(model_object, heat_of(manifest), board, options)
         )
         packed = pack_rows(manifest, timed)
-        return measure(program, manifest.name, manifest.kind, packed, fixed_input=False)[0]
+        return measure(program, manifest.interface, packed, fixed_input=False)[0]

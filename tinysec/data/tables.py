@@ -23,6 +23,7 @@ from tinysec.data.table import (
 )
 from tinysec.ir import Array, Model
 from tinysec.ir.real import used_features
+from tinysec.ir.types import Format
 from tinysec.support.errors import TinysecError
 from tinysec.support.progress import note
 lazy from tinysec.data import recordings
@@ -98,11 +99,11 @@ def _rows_of(
 ) -> Rows:
     """``titles`` are those that the features had in an earlier file."""
     is_file = _is_path(source)
-    if model.kind == "detector":
+    if model.input.format == Format.READINGS:
         keys = model.feature_names or ()
         chunks = read_chunks(Path(source), keys) if is_file else _streamed(as_table(source), keys)
         return Rows(np.concatenate(list(chunks)))
-    if model.kind == "stream" and is_file and is_recording(Path(source)):
+    if model.input.format == Format.IQ and is_file and is_recording(Path(source)):
         return Rows(*recordings.read_whole(Path(source), model))
     wanted = [*(model.feature_names or titles or ()), *_column_names(label)]
     table = read_table(Path(source), wanted) if is_file else as_table(source)
@@ -134,7 +135,7 @@ def _features(
         return matching.by_name(table, model.feature_names, used)
     if titles and matching.shares_titles(table, titles, used):
         return matching.by_name(table, titles, used, like="the first file")
-    if model.kind == "stream" and table.width < model.n_features:
+    if model.input.format == Format.IQ and table.width < model.n_features:
         raise TinysecError(
             f"The pipeline starts with Spectrogram, so it takes IQ samples, and {table.source} has "
             f"only {table.width:,} columns. Give a SigMF, WAV or raw recording, or rows from "

@@ -7,14 +7,15 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from tinysec.ir import Answers, Array, Kind, Model, store
+from tinysec.ir import Answers, Array, Model, store
 from tinysec.ir.graph import linked
+from tinysec.ir.interface import Interface, interface_of
 from tinysec.ir.program import Program
 from tinysec.support.errors import TinysecError
 from tinysec.support.files import OutputFolder
 
 MANIFEST = "manifest.json"
-MANIFEST_VERSION = 1
+MANIFEST_VERSION = 2
 MODEL_DATA = "model.npz"
 
 
@@ -38,13 +39,12 @@ class StoredConstant:
 @dataclass(frozen=True)
 class Manifest:
     name: str
-    kind: Kind
     backend: str
     board: str
     model_id: int
     n_features: int
     n_scores: int
-    has_proba: bool
+    interface: Interface
     constants: tuple[StoredConstant, ...]
     layers: tuple[Layer, ...]
     code_bytes: int  # an estimate; only the linker knows
@@ -125,7 +125,7 @@ class Bundle:
             )
         try:
             stored = json.loads((folder / MANIFEST).read_text(encoding="utf-8"))
-            if (version := stored.pop("version")) != MANIFEST_VERSION:
+            if (version := stored.pop("version")) not in (1, MANIFEST_VERSION):
                 raise TinysecError(
                     f"{folder} is an export of format {version}, and this tinysec reads format "
                     f"{MANIFEST_VERSION}. Upgrade tinysec."
@@ -133,6 +133,9 @@ class Bundle:
             names = [Path(name).name for name in stored.pop("sources")]
             sources = {name: (folder / name).read_text(encoding="utf-8") for name in names}
             model, program, *shrunk = store.load((folder / MODEL_DATA).read_bytes())
+            if version == 1:  # it named a kind of model, and did not describe the entry points
+                del stored["kind"], stored["has_proba"]
+                stored["interface"] = asdict(interface_of(model, _identifier(stored["name"])))
             return cls(_manifest(stored), model, program, sources, *shrunk)
         except (
             OSError,
@@ -162,10 +165,15 @@ def _manifest(stored: dict[str, Any]) -> Manifest:
     layers = tuple(
         Layer(**item | {"functions": tuple(item["functions"])}) for item in stored.pop("layers")
     )
-    manifest = Manifest(constants=constants, layers=layers, **stored)
-    # These names go into linker scripts and build commands.
+    interface = Interface.parse(stored.pop("interface"))
     functions = (function for layer in layers for function in layer.functions)
-    for name in (manifest.name, *(c.symbol for c in constants), *functions):
-        if not (name.isascii() and name.isidentifier()):
-            raise ValueError(f"{name!r} is not a C identifier")
-    return manifest
+    for name in (stored["name"], *(c.symbol for c in constants), *functions):
+        _identifier(name)
+    return Manifest(constants=constants, layers=layers, interface=interface, **stored)
+
+
+def _identifier(name: str) -> str:
+    """Names go into linker scripts and build commands."""
+    if not (name.isascii() and name.isidentifier()):
+        raise ValueError(f"{name!r} is not a C identifier")
+    return name

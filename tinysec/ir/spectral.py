@@ -192,13 +192,6 @@ def counts(values: Array) -> Array:
     )
 
 
-def pack_rows(rows: Array) -> Array:
-    """Rows as the firmware takes them: int16 samples, then float32 side features, as bytes."""
-    samples = np.ascontiguousarray(counts(rows[:, :PATCH_VALUES]), "<i2")
-    side = np.ascontiguousarray(rows[:, PATCH_VALUES:], "<f4")
-    return np.hstack([samples.view(np.uint8), side.view(np.uint8)])
-
-
 def example_rows(count: int, side: int = 0) -> Array:
     """Seeded rows of noise and a tone, at levels that differ from row to row."""
     random = np.random.default_rng(0)

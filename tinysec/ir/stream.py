@@ -7,7 +7,6 @@ import numpy as np
 
 from tinysec.ir.graph import Array, Graph, Model, Op
 from tinysec.ir.spectral import (
-    PATCH_VALUES,
     FeatureStage,
     RunningAverages,
     Stft,
@@ -27,11 +26,6 @@ def step_name(op: Op) -> str:
 
 def has_front(model: Model) -> bool:
     return any(isinstance(op, FRONT) for op in model.graph.ops)
-
-
-def row_bytes(model: Model) -> int:
-    """Of a row as the C takes it: a stream's samples are int16, and all else is float32."""
-    return 4 * model.n_features - (2 * PATCH_VALUES if model.kind == "stream" else 0)
 
 
 def split(model: Model) -> tuple[tuple[Op, ...], Model]:

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 from tinysec.bench.ratios import leads
 from tinysec.bench.result import BenchResult, PeerResult, Range, Speed, Spread
-from tinysec.bench.speed import ENTRY_POINTS
 from tinysec.report.page import Table
 from tinysec.report.terminal import as_text
 from tinysec.support import assets
@@ -61,21 +60,22 @@ def summary(result: BenchResult) -> list[str | Table]:
 
 
 def verdict(result: BenchResult) -> list[str]:
-    rows = f"{result.rows:,} {'synthetic ' * result.synthetic}rows"
+    rows, advice = f"{result.rows:,} rows", ""
+    if result.synthetic:
+        rows = f"{result.rows:,} synthetic rows"
+        advice = " Give real rows with --data: both agreement and cycles depend on them."
     emulator = {"qemu": "QEMU", "renode": "Renode"}[result.emulator]
     return [
         f"{result.name} ({result.backend} backend) on {result.board} at "
         f"{result.clock_hz / 1e6:g} MHz, {PLACEMENTS[result.placement]}.",
         f"Bit-exact under {emulator} on {rows}, and agrees with the model on "
-        f"{result.agreement:.2%} of them."
-        + " Give real rows with --data: both agreement and cycles depend on them."
-        * result.synthetic,
+        f"{result.agreement:.2%} of them.{advice}",
     ]
 
 
 def speed_table(result: BenchResult) -> Table:
     speed = result.speed
-    main, fixed = (f"{result.name}_{suffix}" for suffix in ENTRY_POINTS[result.kind])
+    main, fixed = result.entry_points
 
     def row(title: str, cycles: Spread, ends: Range | None, run: Spread | None) -> list[str]:
         time = microseconds(cycles.mean, result.clock_hz)
@@ -172,7 +172,7 @@ def peer_blocks(result: BenchResult) -> list[str | Table]:
 
 
 def _input(result: BenchResult, kind: str) -> str:
-    return _STREAM_PARTS[kind] if result.kind == "stream" else kind
+    return _STREAM_PARTS[kind] if result.model_us else kind
 
 
 def _peer_figures(speed: Speed | None, zero_wait: Speed | None) -> dict[str, list[str]]:

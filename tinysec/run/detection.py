@@ -11,6 +11,8 @@ from tinysec.ir import INVALID, Array
 from tinysec.ir.bundle import Bundle
 from tinysec.ir.graph import Running
 from tinysec.ir.spectral import COLUMNS, FLOOR_DB, PATCH_SAMPLES, ROWS, as_patches
+from tinysec.ir.spectral_fixed import FixedStft
+from tinysec.ir.types import Format
 from tinysec.support import progress
 from tinysec.support.errors import TinysecError
 
@@ -55,7 +57,7 @@ def spells(verdicts: Array) -> Iterator[Spell]:
 
 
 def require_stream(bundle: Bundle) -> None:
-    if bundle.model.kind != "stream":
+    if bundle.model.input.format != Format.IQ:
         raise TinysecError(
             f"{bundle.manifest.name} ({bundle.model.description}) does not take IQ samples. Export "
             "a pipeline that starts with tinysec.Spectrogram."
@@ -64,8 +66,8 @@ def require_stream(bundle: Bundle) -> None:
 
 def detect(bundle: Bundle, recording: Recording, side: Array, sample_rate: float) -> Detection:
     """The verdicts are the integer program's, so those of the C."""
-    front_end, *rest = bundle.program.graph.ops
-    compiled, exact = Running(rest), Running(bundle.model.graph.ops)
+    front_end, rest = bundle.program.graph.span(FixedStft)
+    compiled, exact = Running(rest.ops), Running(bundle.model.graph.ops)
     total = recording.patches * COLUMNS
     width = min(total, _OVERVIEW_COLUMNS)
     overview = np.full((ROWS, width), FLOOR_DB, np.float32)

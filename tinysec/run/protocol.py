@@ -5,8 +5,9 @@ import zlib
 from dataclasses import dataclass
 from enum import IntEnum
 
+from tinysec.ir.interface import KINDS
+
 VERSION = 1
-KINDS = ("classifier", "detector", "stream")
 PROBLEMS = (
     "the core supply did not become ready",
     "the regulator did not reach its voltage",

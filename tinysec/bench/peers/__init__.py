@@ -3,14 +3,14 @@
 from importlib import import_module
 
 from tinysec.bench.peers.peer import Peer
-from tinysec.ir import Kind
+from tinysec.ir.types import Format
 
 _MODULES = {
-    "classifier": ("cmsis", "converters", "plain"),
-    "detector": ("detector",),
-    "stream": ("stream",),
+    Format.FLOAT: ("cmsis", "converters", "plain"),
+    Format.READINGS: ("detector",),
+    Format.IQ: ("stream",),
 }
 
 
-def peers_for(kind: Kind) -> list[Peer]:
-    return [peer for name in _MODULES[kind] for peer in import_module(f"{__name__}.{name}").PEERS]
+def peers_for(takes: Format) -> list[Peer]:
+    return [peer for name in _MODULES[takes] for peer in import_module(f"{__name__}.{name}").PEERS]

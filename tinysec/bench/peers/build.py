@@ -3,12 +3,13 @@
 import os
 import shutil
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tinysec.bench.cache import digest_of, remembered, stopwatch
 from tinysec.bench.peers.capped import CPU_SECONDS, ran_out_of_time
 from tinysec.bench.peers.peer import CannotTake, Peer, Task, render
+from tinysec.ir.interface import Role, interface_of
 from tinysec.run import toolchain
 from tinysec.run.image.model import TOOLCHAIN_FILE, compile_sources
 from tinysec.support.errors import TinysecError
@@ -25,7 +26,12 @@ class Built:
 def builds(peer: Peer, task: Task) -> Iterator[Built]:
     """The peer at each of its settings. Raises ``CannotTake`` if none builds."""
     code = peer.convert(task)
-    header = render("peer.h.j2", code=code, model=task.model)
+    interface = interface_of(task.model, "peer")
+    roles = [Role.RESET, Role.SIDE, Role.INFER]
+    roles += [Role.CONVERT, Role.INFER_FIXED] if code.fixed_input else []
+    entries = tuple(entry for entry in interface.entry_points if entry.role in roles)
+    interface = replace(interface, entry_points=entries)
+    header = render("peer.h.j2", code=code, model=task.model, interface=interface)
     tools = toolchain.version("arm-none-eabi-gcc"), digest_of(TOOLCHAIN_FILE, *code.library)
     for attempt, settings in enumerate(code.settings or peer.settings):
         files = {
@@ -41,7 +47,7 @@ def builds(peer: Peer, task: Task) -> Iterator[Built]:
         if library is not None:
             built: dict[str, str | bytes] = {**code.headers, "peer.h": header, "libpeer.a": library}
             built["CMakeLists.txt"] = render("built.cmake.j2", code=code)
-            model_object = compile_sources(built, "peer", task.model.kind)
+            model_object = compile_sources(built, "peer", interface)
             yield Built(settings, model_object, code.fixed_input, code.seconds + compiling)
 
 

@@ -33,7 +33,7 @@ class Task:
 
 @dataclass(frozen=True)
 class PeerCode:
-    """``source`` includes "peer.h" and defines the entry points that it declares for the kind."""
+    """``source`` includes "peer.h" and defines the entry points that it declares."""
 
     source: str
     types: str = ""  # header text: peer_input_t for a fixed input, peer_state_t, peer_stream_t

@@ -11,8 +11,8 @@ from tinysec.codegen.emit.names import enumerators
 from tinysec.codegen.kernels.code import Addresses, Code, Context, c_comment, c_type
 from tinysec.ir import Model, store
 from tinysec.ir.bundle import Bundle, Manifest, StoredConstant
+from tinysec.ir.interface import interface_of
 from tinysec.ir.program import Program
-from tinysec.ir.stream import row_bytes
 from tinysec.support.options import Options
 from tinysec.targets.boards import Board
 from tinysec.targets.placement import Piece, Placement, place
@@ -30,9 +30,9 @@ def emit(
     manifest, placed = _manifest(model, program, code, options, board)
     stored = [constant.values.tobytes() for constant in code.constants]
     stored += [b"".join(data for _, data in labels), _crc_by_nibble().tobytes()]
-    # A stream comes in blocks, so its row need never be in memory.
     objects = [*map(len, stored), manifest.workspace_bytes]
-    objects += [row_bytes(model)] * (model.kind != "stream")
+    if not manifest.interface.row_seconds:  # a row that is streamed need never be in memory
+        objects.append(manifest.interface.row_bytes)
     texts = tuple(f"{options.name}_label_text.of{index}" for index in range(len(labels)))
     label_table = Addresses(f"{options.name}_labels", "const char *", texts, public=True)
     arrays = [
@@ -54,6 +54,7 @@ def emit(
         features=enumerators(f"{options.name}_FEATURE", model.feature_names or ()),
         classes=enumerators(f"{options.name}_CLASS", model.labels),
         code=code,
+        comments=dict(code.comments),
     )
     source = context.render(
         "export.c.j2",
@@ -76,6 +77,7 @@ def emit(
 def _manifest(
     model: Model, program: Program, code: Code, options: Options, board: Board
 ) -> tuple[Manifest, Placement]:
+    interface = interface_of(model, options.name)
     row = program.sampler.evaluate(1)
     n_scores = program.evaluate(row).scores.shape[1]
     constants = tuple(
@@ -91,17 +93,16 @@ def _manifest(
         board,
         options,
         workspace_bytes=workspace_bytes,
-        row_bytes=row_bytes(model) + 8 * n_scores + 8,
+        row_bytes=interface.row_bytes + 8 * n_scores + 8,
     )
     manifest = Manifest(
         name=options.name,
-        kind=model.kind,
         backend=options.backend,
         board=board.name,
         model_id=zlib.crc32(store.dump((program.graph, tuple(model.labels)))),
         n_features=model.n_features,
         n_scores=n_scores,
-        has_proba=model.link is not None and model.kind == "classifier",
+        interface=interface,
         constants=constants,
         layers=code.layers,
         code_bytes=code_bytes,

@@ -96,6 +96,6 @@ def enumerators(prefix: str, texts: Sequence[str]) -> list[tuple[str, str]]:
                 taken.add(numbered)
                 break
     return [
-        (name, c_comment(text[:_COMMENT_LENGTH]) * (name != f"{prefix}_{text}".upper()))
+        (name, "" if name == f"{prefix}_{text}".upper() else c_comment(text[:_COMMENT_LENGTH]))
         for name, text in zip(identifiers, texts, strict=True)
     ]

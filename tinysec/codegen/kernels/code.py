@@ -56,15 +56,15 @@ class Field:
 
 @dataclass(frozen=True)
 class Code:
-    """Parts add up in order. The whole must define the entry points of its kind,
-    ``NAME_scores``, and ``static int NAME_known_answers(NAME_workspace_t *ws)``, which returns 1
+    """Parts add up in order. The whole must define the entry points of its interface,
+    and ``static int NAME_known_answers(NAME_workspace_t *ws)``, which returns 1
     if the arithmetic gives the answers that the reference gave.
     """
 
     constants: tuple[Constant, ...] = ()
     workspace: tuple[Field, ...] = ()
     types: str = ""  # header text before NAME_workspace_t
-    declarations: str = ""  # header text after it
+    comments: tuple[tuple[str, str], ...] = ()  # by entry point, in place of its usual one
     source: str = ""  # follows the prelude and the constants
     layers: tuple[Layer, ...] = ()
     code_bytes: int = 0  # an estimate from above of the machine code, for placement

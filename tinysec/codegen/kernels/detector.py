@@ -62,7 +62,6 @@ def detector_code(program: Program, context: Context) -> Code:
         constants=constants,
         workspace=(Field(f"{name}_state_t state", _state_bytes(rule)),),
         types=context.render("detector/types.h.j2", **values),
-        declarations=context.render("detector/declarations.h.j2", **values),
         source=context.render("detector/detector.c.j2", **values),
         layers=(Layer("detector", description, tuple(functions)),),
         code_bytes=_CODE_BYTES,

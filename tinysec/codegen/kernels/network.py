@@ -55,9 +55,6 @@ def network_code(model: Model, program: Program, context: Context) -> Code:
         # With the sums first, the workspace's address is theirs, which saves a register.
         workspace=(scratch, Field(f"{name}_input_t input", chain.input_bytes)),
         types=context.render("network/shared_type.h.j2") if scores is not chain else "",
-        declarations=context.render(
-            "network/entry.h.j2", link=model.link, has_shortcut="shortcut" in quick
-        ),
         source=source + known_answers(program.graph, chain, context),
         layers=(Layer("decide", type(decide.rule).__name__.lower(), (f"{name}_decide",)),),
         code_bytes=_ENTRY_BYTES,

@@ -18,6 +18,7 @@ from tinysec.ir import Array, Graph, Model, Op
 from tinysec.ir import spectral_fixed as fixed
 from tinysec.ir.bundle import Layer
 from tinysec.ir.inputs import Gather, Quantize
+from tinysec.ir.interface import interface_of
 from tinysec.ir.program import Core, Program
 from tinysec.ir.spectral import (
     CEILING_DB,
@@ -38,6 +39,8 @@ STAGES: dict[type[Op], Callable[[Any, str, int], Stage]] = {
 }
 
 _ENTRY_BYTES = 2048
+_PREDICT_PATCH = """Takes a patch in dB, as [frequency][time], then the side features. Returns \
+the class, or -1 if a value is not finite."""
 _TEST_BLOCK, _TEST_LEVEL = 160, 1040  # values in a block of the self-test, and at each level
 
 Generate = Callable[[Model, Program, Context], Code]
@@ -86,7 +89,7 @@ def stream_code(model: Model, program: Program, context: Context, generate: Gene
     entries = Code(
         workspace=() if direct else tuple(buffers),
         types=context.render("stream/types.h.j2", **values),
-        declarations=context.render("stream/entry.h.j2", **values),
+        comments=() if streams else ((f"{name}_predict", _PREDICT_PATCH),),
         source=context.render(f"stream/{'stream' if streams else 'patch'}.c.j2", **values),
         code_bytes=_ENTRY_BYTES,
     )
@@ -121,7 +124,7 @@ def _embedded(
     values = {
         "code": code,
         "types": _uncommented(code.types),
-        "declarations": _uncommented(code.declarations),
+        "interface": interface_of(model, context.name),
         "outer": outer.name,
         "n_features": model.n_features,
         "helpers": dict.fromkeys(re.findall(rf"TINYSEC_INLINE \w+ {outer.name}_(\w+)\(", prelude)),
@@ -137,7 +140,7 @@ def _embedded(
         code,
         workspace=(Field(f"{context.name}_workspace_t core", size),),
         types=context.render("stream/core.h.j2", **values),
-        declarations="",
+        comments=(),
         source=context.render("stream/core.c.j2", **values),
     )
 

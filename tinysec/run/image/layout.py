@@ -36,7 +36,7 @@ _VECTOR_BYTES = 1024
 _BUFFERS = (".bss.tinysec_rows", ".bss.tinysec_answers")
 _FORCED = {f".tinysec_{memory}": memory for memory in _QEMU_MEMORIES}
 _UNKNOWN_HEAT = 1.0
-_HARNESS_ONLY = dict.fromkeys(("tinysec_model", "tinysec_self_test"), 0.0)
+_HARNESS_ONLY = dict.fromkeys(("tinysec_model", "tinysec_stateful", "tinysec_self_test"), 0.0)
 
 
 @dataclass(frozen=True)

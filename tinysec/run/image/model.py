@@ -1,21 +1,24 @@
 """Compile an export and the adapter into one relocatable object, which any harness can link."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
 
 from tinysec.ir import Array
-from tinysec.ir.bundle import MANIFEST, Bundle, Manifest
+from tinysec.ir.bundle import MANIFEST, MANIFEST_VERSION, Bundle, Manifest
 from tinysec.ir.graph import as_float32
+from tinysec.ir.interface import Interface
+from tinysec.ir.spectral import counts
 from tinysec.run import cmsis_nn, toolchain
 from tinysec.support.assets import FIRMWARE
 from tinysec.support.options import Options
-lazy from tinysec.ir import spectral
 
 TOOLCHAIN_FILE = FIRMWARE / "arm-none-eabi.cmake"
 ADAPTER = FIRMWARE / "model"
+_CONVERSIONS: dict[str, Callable[[Array], Array]] = {"float32": as_float32, "int16": counts}
 _PROJECT = """\
 cmake_minimum_required(VERSION 3.19)
 project(tinysec_object LANGUAGES C)
@@ -31,19 +34,20 @@ def compile_bundle(bundle: Bundle, options: Options, in_flash: bool = False) -> 
         libraries["CMSIS_NN_DIR"] = cmsis_nn.source_tree(options.cmsis_nn).resolve()
     depends = [tree / part for tree in libraries.values() for part in ("Include", "Source")]
     definitions: dict[str, str | Path] = {**libraries, "TINYSEC_IN_FLASH": str(in_flash)}
-    return compile_sources(bundle.sources, manifest.name, manifest.kind, definitions, depends)
+    return compile_sources(bundle.sources, manifest.name, manifest.interface, definitions, depends)
 
 
 def compile_sources(
     sources: Mapping[str, str | bytes],
     name: str,
-    kind: str,
+    interface: Interface,
     definitions: Mapping[str, str | Path] | None = None,
     depends: Iterable[Path] = (),
 ) -> Path:
     """The cached ``model.o`` of a CMake project that has an export's library and header."""
     files = {f"export/{file}": content for file, content in sources.items()}
-    files[f"export/{MANIFEST}"] = json.dumps({"name": name, "kind": kind})
+    manifest = {"version": MANIFEST_VERSION, "name": name, "interface": asdict(interface)}
+    files[f"export/{MANIFEST}"] = json.dumps(manifest)
     files["CMakeLists.txt"] = _PROJECT
     ours = {"CMAKE_TOOLCHAIN_FILE": TOOLCHAIN_FILE.as_posix(), "ADAPTER": ADAPTER.as_posix()}
     build = toolchain.build(
@@ -65,6 +69,8 @@ def heat_of(manifest: Manifest) -> dict[str, float]:
 
 def pack_rows(manifest: Manifest, rows: Array) -> Array:
     """Rows as the adapter takes them: uint8[rows, row_bytes]."""
-    if manifest.kind == "stream":
-        return spectral.pack_rows(rows)
-    return np.ascontiguousarray(as_float32(rows), "<f4").view(np.uint8)
+    parts = []
+    for dtype, width in manifest.interface.row:
+        part, rows = _CONVERSIONS[dtype](rows[:, :width]), rows[:, width:]
+        parts.append(np.ascontiguousarray(part).view(np.uint8))
+    return np.hstack(parts)

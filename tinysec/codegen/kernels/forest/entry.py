@@ -13,6 +13,10 @@ from tinysec.ir.program import Program
 
 _ENTRY_BYTES = 512
 _TRIALS = 4
+_PREDICT = """Takes the raw features, in the order that the model was fitted on, and returns the \
+class. Every row has one: infinity is an extreme value, and NaN goes where the trees send it. \
+Features that no tree uses are not read."""
+_SCORES = "The one score of trees is the last answer itself, since they stop when it is certain."
 
 
 def forest_code(model: Model, program: Program, context: Context) -> Code:
@@ -21,7 +25,7 @@ def forest_code(model: Model, program: Program, context: Context) -> Code:
     trees = trees_code(program.graph, context, model.feature_names or [""] * model.n_features)
     name = context.name
     return trees.code + Code(
-        declarations=context.render("forest/entry.h.j2"),
+        comments=((f"{name}_predict", _PREDICT), (f"{name}_scores", _SCORES)),
         source=context.render("forest/entry.c.j2", **_known_answers(program.graph, trees)),
         layers=_layers(name, trees, f"{name}_predict", f"{name}_predict_fixed"),
         code_bytes=_ENTRY_BYTES,
@@ -36,7 +40,6 @@ def _after_projection(model: Model, graph: Graph, projection: Project, context: 
             Field(f"{name}_input_t input", chain.input_bytes),
             Field(f"{name}_scratch_t scratch", chain.scratch_bytes),
         ),
-        declarations=context.render("network/entry.h.j2", link=model.link),
         source=context.render("forest/projected.c.j2") + known_answers(graph, chain, context),
         layers=_layers(name, trees, f"{name}_trees"),
         code_bytes=_ENTRY_BYTES,
