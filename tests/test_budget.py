@@ -1,4 +1,5 @@
 import json
+import re
 
 import joblib
 import numpy as np
@@ -21,6 +22,7 @@ from tinysec.budget.quality import judge, macro_f1
 from tinysec.budget.trials import Trials
 from tinysec.cli import main
 from tinysec.frontend.importers import import_model
+from tinysec.ir.forest import Trees
 from tinysec.ir.real import used_features
 from tinysec.support.options import Options
 
@@ -191,6 +193,23 @@ def test_a_forest_fits_a_flash_budget(export, tmp_path):
     assert json.loads(result.stdout)["agreement"] == np.mean(shrunk.predict(X) == forest.predict(X))
     search = shrunk.bundle.manifest.details["search"]
     assert search["points"][search["chosen"]]["fits"]
+
+
+def test_a_changed_model_is_announced_and_goes_to_the_peers(export, tmp_path):
+    forest = RandomForestClassifier(40, max_depth=4, random_state=0).fit(X, Y)
+    result = export(forest, "--max-flash", "2KiB", "--max-f1-loss", "20")
+    change = r"A budget changed the model: .* (\d+) of 40 trees, .* Accuracy .*% before, .*% after"
+    header = (tmp_path / "out" / "m.h").read_text().replace("\n * ", " ")
+    for text in result.stdout, header:
+        assert re.search(change, text.splitlines()[0])
+    shrunk = tinysec.load(tmp_path / "out", X[:40])
+    trees = int(re.search(change, result.stdout)[1])
+    assert len(shrunk.bundle.shrunk.graph.one(Trees).roots) == trees < 40
+    ours = shrunk.bench(compare=True)
+    assert re.search(change, ours.shrunk)
+    whole = tinysec.compile(forest, X[:40]).bench(compare=True)
+    for small, large in zip(ours.peers, whole.peers, strict=True):
+        assert not small.speed or small.speed.cycles.mean < 0.8 * large.speed.cycles.mean
 
 
 def test_a_wide_model_fits_a_latency_budget(emulator, monkeypatch):

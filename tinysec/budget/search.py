@@ -40,12 +40,13 @@ _FORMATS = {"tinysec": ("int8", "int16"), "cmsis-nn": ("s16", "s16x2")}
 def fit_budget(check: Check, rows: Rows | None) -> Bundle:
     """The plain export if it fits, or a smaller one. Either keeps the model as its reference."""
     model, options = check.model, check.options
+    can_shrink = not (model.reads_signals or model.stateful)
     _check_request(options)
     check.examine_data()
     try:
         plain = translate(model, check.rows, options)
     except TinysecError:
-        if rows is None or model.kind != "classifier":
+        if rows is None or not can_shrink:
             raise
         plain = None  # too large for the board, which shrinking may cure
     with working("Measuring the model as it is"):
@@ -53,9 +54,9 @@ def fit_budget(check: Check, rows: Rows | None) -> Bundle:
     if plain and cost and cost.load(options) <= 1:
         plain, cost = _quickest(check, plain, cost)
         return account.left_alone(check.verified(plain), cost)
-    if model.kind != "classifier" or rows is None:
+    if not can_shrink or rows is None:
         remedy = "Give typical rows with --data, best with their labels, to shrink it."
-        if model.kind != "classifier":
+        if not can_shrink:
             remedy = "Only a classifier of features can be shrunk. Raise the budget."
         raise TinysecError(f"{account.over_budget(cost, options)} {remedy}")
 

@@ -10,7 +10,7 @@ from typing import Any
 from tinysec.ir import Answers, Array, Model, store
 from tinysec.ir.graph import linked
 from tinysec.ir.interface import Interface, interface_of
-from tinysec.ir.program import Program
+from tinysec.ir.program import Program, real_scores
 from tinysec.support.errors import TinysecError
 from tinysec.support.files import OutputFolder
 
@@ -88,7 +88,7 @@ class Bundle:
         """What NAME_predict_proba gives, but for its float rounding. NaN for no answer."""
         link = (self.shrunk or self.model).link
         assert link
-        return linked(link, self.program.real_scores(rows))
+        return linked(link, real_scores(self.program.precise or self.program.graph, rows))
 
     def expected(self, rows: Array) -> Answers:
         """What the imported model answers."""

@@ -1,7 +1,7 @@
 """The IR: typed chains of immutable ops, each of which evaluates a batch of rows in numpy."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, fields
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, fields, replace
 from itertools import takewhile
 from typing import Any, ClassVar, Literal, NamedTuple
 
@@ -74,6 +74,15 @@ class Op(Record):
     def resume(self, x: Any, state: Any) -> tuple[Any, Any]:
         """The result for a stream's next rows, and the state after them. It starts as None."""
         return self.evaluate(x), None
+
+
+def lookup[T](registry: Mapping[type[Op], T], op: Op) -> T:
+    """The entry for the op's class, or for its nearest base class that has one."""
+    return next(registry[kind] for kind in type(op).__mro__ if kind in registry)
+
+
+class SignalOp(Op):
+    """Turns samples into features, or features into others. These ops come first in a graph."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -171,6 +180,10 @@ class Model(Record):
         return self.graph.types(self.n_features)[-1]
 
     @property
+    def reads_signals(self) -> bool:
+        return isinstance(self.graph.first, SignalOp)
+
+    @property
     def stateful(self) -> bool:
         return any(op.stateful for op in self.graph.ops)
 
@@ -182,6 +195,11 @@ class Model(Record):
     @property
     def labels(self) -> list[str]:
         return [str(label) for label in self.classes]
+
+    def after(self, front: Graph) -> Model:
+        """The model of what the first ops give."""
+        rest, width = Graph(self.graph.ops[len(front.ops) :]), front.widths(self.n_features)[1]
+        return replace(self, graph=rest, n_features=width, feature_names=None)
 
     def evaluate(self, rows: Array) -> Answers:
         return in_batches(self.graph, rows, np.float64)

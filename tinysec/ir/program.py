@@ -47,10 +47,6 @@ class Program(Record):
     def evaluate(self, rows: Array) -> Answers:
         return in_batches(self.graph, rows, np.float32)
 
-    def real_scores(self, rows: Array) -> Answers:
-        """The scores behind the probabilities, in the float model's units."""
-        return in_batches(_scoring(self.precise or self.graph), rows, np.float32)
-
 
 @dataclass(frozen=True, eq=False)
 class Core(Op):
@@ -69,6 +65,11 @@ class Core(Op):
         index, scores = self.program.evaluate(x)
         # NaN in the first feature marks a bad patch, even for trees that have a rule for NaN.
         return Answers(np.where(np.isnan(x[:, 0]), INVALID, index), scores)
+
+
+def real_scores(graph: Graph, rows: Array) -> Answers:
+    """The scores behind an integer graph's probabilities, in the float model's units."""
+    return in_batches(_scoring(graph), rows, np.float32)
 
 
 def _scoring(graph: Graph) -> Graph:

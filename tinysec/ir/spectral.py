@@ -11,7 +11,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 lazy from scipy import fft
 
-from tinysec.ir.graph import Array, Op
+from tinysec.ir.graph import Array, Op, SignalOp
 from tinysec.ir.types import Format
 
 FFT_SIZE = 256
@@ -48,7 +48,7 @@ def _decibels(x: Array) -> Array:
 
 
 @dataclass(frozen=True, eq=False)
-class Stft(Op):
+class Stft(SignalOp):
     """IQ to a patch. The last ``side`` columns pass through."""
 
     side: int = 0
@@ -131,7 +131,7 @@ class BandHistory(Op):
 
 
 @dataclass(frozen=True, eq=False)
-class Summaries(Op):
+class Summaries(SignalOp):
     """Summaries of a patch, and then the side features."""
 
     parts: tuple[RankedRows | BandHistory, ...]
@@ -143,7 +143,7 @@ class Summaries(Op):
         return np.hstack([*(part.evaluate(x) for part in self.parts), x[:, PATCH_SIZE:]])
 
 
-class FeatureStage(Op):
+class FeatureStage(SignalOp):
     """Maps the features of consecutive patches to new ones. On float32, it gives the C's bits."""
 
     stateful = True

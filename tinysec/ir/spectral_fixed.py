@@ -10,7 +10,7 @@ from functools import cache
 import numpy as np
 
 from tinysec.ir import spectral
-from tinysec.ir.graph import Array, Op
+from tinysec.ir.graph import Array, SignalOp
 from tinysec.ir.spectral import (
     COLUMNS,
     FFT_SIZE,
@@ -125,7 +125,7 @@ def cells_of(decibels: Array) -> Array:
 
 
 @dataclass(frozen=True, eq=False)
-class FixedStft(Op):
+class FixedStft(SignalOp):
     """As ``Stft``. The cells are given in dB, which float32 holds exactly."""
 
     side: int
@@ -148,7 +148,7 @@ class FixedStft(Op):
 
 
 @dataclass(frozen=True, eq=False)
-class RaisedCells(Op):
+class RaisedCells(SignalOp):
     """Adds RAISED_DB to a patch. The bits of each float are then a constant plus the cell."""
 
     def evaluate(self, x: Array) -> Array:
@@ -204,7 +204,7 @@ def _history(band: BandHistory, cells: Array) -> Array:
 
 
 @dataclass(frozen=True, eq=False)
-class FixedSummaries(Op):
+class FixedSummaries(SignalOp):
     """As ``Summaries``, on cells. A patch with NaN or infinity in it has NaN for summaries."""
 
     parts: tuple[RankedRows | BandHistory, ...]

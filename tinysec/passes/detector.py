@@ -1,17 +1,17 @@
 """A detector is defined in integers, so lowering only has to prove that they fit 32 bits."""
 
-from tinysec.ir import Model
+from tinysec.ir import Array, Model
 from tinysec.ir import detector as ops
 from tinysec.ir.program import Program, Step
-from tinysec.passes.request import Request
+from tinysec.passes.request import Lower, Request
 from tinysec.support.errors import TinysecError
 
 _TYPICAL_LINK = {"rss_dbm": -86.4, "sjnr_db": 27.5}
 _METER_DB = 0.3
 
 
-def lower_detector(model: Model, request: Request) -> Program:
-    decibels, rule = ops.detector_ops(model.graph)
+def lower_detector(model: Model, _rows: Array | None, request: Request, _lower: Lower) -> Program:
+    decibels, rule = model.graph.one(ops.Decibels), model.graph.one(ops.Streaming)
     sampler = ops.Bursts(_TYPICAL_LINK["rss_dbm"], _TYPICAL_LINK["sjnr_db"], _METER_DB)
     if isinstance(rule, ops.LevelTracker):
         for watch in rule.watches:

@@ -21,6 +21,7 @@ from tinysec.ir.real import (
 )
 from tinysec.support.errors import TinysecError
 
+LAYER_OPS = (*PER_FEATURE, Affine, Activation, Power, Radial)
 _LAYER_COST = 32  # in multiplies: about what one more output of one more layer costs
 
 
@@ -82,7 +83,7 @@ Stage = Linear | Distances
 class Network:
     gather: Gather
     stages: tuple[Stage, ...]  # the last is Linear, with no tail but a Clip
-    rest: tuple[Op, ...]  # a decision, or trees
+    rest: Graph  # a decision, or trees
     # Where a scaler puts each gathered feature's 0, and how far off its 1 is; else NaN.
     scaler_centre: Array
     scaler_spread: Array
@@ -132,22 +133,20 @@ class View:
 
 def fold(graph: Graph, n_features: int, relative: bool) -> Network:
     """With ``relative``, an argmax may score each class against the first: one row less."""
-    ops = graph.ops
-    start = next(i for i, op in enumerate(ops) if not isinstance(op, PER_FEATURE))
-    layer_ops = (Select, Rescale, Clip, Affine, Activation, Power, Radial)
-    end = next(i for i, op in enumerate(ops) if i >= start and not isinstance(op, layer_ops))
+    steps, rest = graph.span(*PER_FEATURE)
+    layers, rest = rest.span(*LAYER_OPS)
     with np.errstate(all="ignore"):
-        gather, view = fold_features(ops[:start], n_features)
+        gather, view = fold_features(steps.ops, n_features)
         scaled = (view.gain != 1) & (view.gain != 0)
         centre = np.where(scaled | (view.shift != 0), view.undo(np.zeros(view.width)), np.nan)
         spread = np.where(scaled, 1 / np.abs(view.gain), np.nan)
-    stages, rest = _fold_layers(ops[start:end], view), ops[end:]
+    stages, decision = _fold_layers(layers.ops, view), rest.last
     last = stages[-1]
     assert isinstance(last, Linear)
     relative = relative and last.tail is None and len(last.bias) > 1
-    if relative and isinstance(rest[0], Argmax) and not rest[0].baseline:
+    if relative and isinstance(decision, Argmax) and not decision.baseline:
         stages[-1] = Linear(last.weights[1:] - last.weights[0], last.bias[1:] - last.bias[0])
-        rest = (replace(rest[0], baseline=True),)
+        rest = Graph((replace(decision, baseline=True),))
     stages = _drop_idle_units(_merge(stages))
     stages[0], kept = _used_inputs(stages[0], gather)
     return Network(gather.take(kept), tuple(stages), rest, centre[kept], spread[kept])

@@ -18,8 +18,7 @@ from tinysec.ir.graph import as_float32
 from tinysec.ir.program import Gaussian, Program, Step
 from tinysec.ir.real import PER_FEATURE
 from tinysec.passes.likeness import unlike_columns
-from tinysec.passes.network import lower_projection
-from tinysec.passes.request import Request
+from tinysec.passes.request import Lower, Request
 from tinysec.passes.thresholds import Precision, fold_thresholds
 from tinysec.support.errors import TinysecError
 
@@ -28,17 +27,11 @@ RECIPES = ("exact", "compact", "fast")
 _LARGEST_SAMPLE = 1e30
 
 
-def is_forest(model: Model) -> bool:
-    return model.graph.find(Trees) is not None
-
-
-def lower_forest(model: Model, rows: Array | None, request: Request) -> Program:
+def lower_forest(model: Model, rows: Array | None, request: Request, _lower: Lower) -> Program:
     recipe = request.options.recipe or RECIPES[0]
     if recipe not in RECIPES:
         raise TinysecError(f"Trees have no recipe {recipe!r}. Use {', '.join(RECIPES)}, or none.")
     steps, rest = model.graph.span(*PER_FEATURE)
-    if not isinstance(rest.first, Trees):
-        return lower_projection(model, rows, request, lower_forest)
     graph = _lower_trees(steps.ops, Forest.of(rest), _precision(model, rows, request))
     sampler = _around_thresholds(graph.one(KeyedTrees), model.n_features)
     notes: tuple[str, ...] = ()

@@ -68,19 +68,21 @@ class Trial:
 
     def fault(self, min_agreement: float, margin: bool, far: bool) -> str | None:
         """Why new rows may fail the gate. Without ``margin``, only why they are expected to."""
-        decide = Graph(self.judge.network.rest)
+        decide = self.judge.network.rest
         recipe = self.quantized.recipe
         margins = _FULL_MARGINS if recipe.is_coarse or recipe.shared else _MARGINS
-        factor = _MAGNIFIED if margin else 1
         for name, exact in self.judge.exact.items():
             if name == _FAR and not far:
                 continue
+            # Rows that were guessed from the weights alone only show gross errors.
+            with_margin = margin and (name != FITTED or self.judge.probes.informed)
+            factor = _MAGNIFIED if with_margin else 1
             magnified = exact + factor * (self._scores(name) - exact)
             expected, actual = (decide.evaluate(scores).index for scores in (exact, magnified))
-            least = max(1 - (1 - min_agreement) * (factor / margins[name] if margin else 1), 0)
+            least = max(1 - (1 - min_agreement) * (factor / margins[name] if with_margin else 1), 0)
             # Only the user's rows have the classes in their real shares.
             labels = self.judge.labels if name == DATA else None
-            free = _CHANCE if margin else by_chance(exact, least) if name == FITTED else 1
+            free = _CHANCE if with_margin else by_chance(exact, least) if name == FITTED else 1
             if reason := shortfall(expected, actual, labels, least, free):
                 return f"on {name if self.judge.probes.measured else 'synthetic rows'}, {reason}"
         return None
@@ -94,7 +96,7 @@ class Trial:
         """Each row's largest, for each ordinary set."""
 
         def linked(scores: Array) -> Array:
-            return np.asarray(link.evaluate(link_scores(self.judge.network.rest[0], scores)))
+            return np.asarray(link.evaluate(link_scores(self.judge.network.rest.first, scores)))
 
         return [
             np.abs(linked(self._scores(name)) - linked(self.judge.exact[name])).max(axis=1)
@@ -108,7 +110,7 @@ class Trial:
     @cached_property
     def close_lead(self) -> int:
         """The lead below which the residual weights may well change the answer."""
-        decide, leads = self.quantized.decide(self.judge.network.rest[0]), []
+        decide, leads = self.quantized.decide(self.judge.network.rest.first), []
         for name in (DATA, MIXED, SHUFFLED):
             coarse = decide.evaluate(_run(self.quantized, self.judge.rows[name], fine=False))
             fine = decide.evaluate(self._block(name))

@@ -8,7 +8,6 @@ from tinysec.ir import Array, Graph, Model
 from tinysec.ir.fitted import Fitted
 from tinysec.ir.forest import Trees
 from tinysec.ir.real import PER_FEATURE, Select, sentinels, used_features
-from tinysec.ir.stream import has_front
 from tinysec.passes.probes import ENOUGH_ROWS
 
 # In spreads. Chebyshev's inequality keeps a fair sample of any distribution well within both.
@@ -20,7 +19,7 @@ _MOST_VALUES = 1 << 21
 
 def unlike_columns(model: Model, rows: Array) -> Array:
     """The features in which they plainly differ."""
-    if has_front(model) or model.kind != "classifier" or len(rows) < ENOUGH_ROWS:
+    if model.reads_signals or model.stateful or len(rows) < ENOUGH_ROWS:
         return np.empty(0, np.intp)
     most = max(_MOST_VALUES // model.n_features, ENOUGH_ROWS)
     rows = rows[:: -(-len(rows) // most)].astype(np.float64)

@@ -9,10 +9,10 @@ from tinysec.ir import Array, Graph, Model, Op
 from tinysec.ir.activations import Project, Refine
 from tinysec.ir.decide import Link
 from tinysec.ir.dense import SUM_LIMIT
-from tinysec.ir.graph import as_float32
+from tinysec.ir.graph import as_float32, linked
 from tinysec.ir.inputs import Quantize
-from tinysec.ir.program import Gaussian, Program
-from tinysec.passes.fold import Linear, Network, fold
+from tinysec.ir.program import Gaussian, Program, real_scores
+from tinysec.passes.fold import LAYER_OPS, Linear, Network, fold
 from tinysec.passes.gate import PROBABILITY_ERROR, probability_shortfall, shortfall
 from tinysec.passes.judge import Judge, Trial
 from tinysec.passes.likeness import unlike_columns
@@ -21,7 +21,7 @@ from tinysec.passes.probes import DATA, Probes, make_probes
 from tinysec.passes.quantize import Quantized, lane_stages, quantize
 from tinysec.passes.ranges import Range, input_format, is_small, measure
 from tinysec.passes.recipes import INT16, INT32, Recipe, candidates
-from tinysec.passes.request import Request
+from tinysec.passes.request import Lower, Request
 from tinysec.passes.shortcut import with_shortcut
 from tinysec.support.errors import TinysecError
 
@@ -29,12 +29,14 @@ _PROBABILITY_MARGIN = 2
 # Losses put a model's margins at about 1, so an error of this size changes few answers on any rows.
 _SCORE_ERROR = 0.01
 _CHEAP_COPY = 32 * 1024  # bytes of wider weights that probabilities of far rows are worth
+_SAMPLE_ROWS = 2048
 _CODE_BYTES = 16 * 1024
 
-LowerTrees = Callable[[Model, Array | None, Request], Program]
 
-
-def lower_network(model: Model, rows: Array | None, request: Request) -> Program:
+def lower_layers(model: Model, rows: Array | None, request: Request, lower: Lower) -> Program:
+    layers, rest = model.graph.span(*LAYER_OPS)
+    if rest.scoring.ops:
+        return _lower_projection(model, layers, rows, request, lower)
     link = model.link
     relative = link is None or (isinstance(link, Link) and link.function == "softmax")
     network = fold(model.graph, model.n_features, relative)
@@ -48,10 +50,10 @@ def lower_network(model: Model, rows: Array | None, request: Request) -> Program
     return program if link is None else search.with_probabilities(program, trial)
 
 
-def lower_projection(
-    model: Model, rows: Array | None, request: Request, lower_trees: LowerTrees
+def _lower_projection(
+    model: Model, layers: Graph, rows: Array | None, request: Request, lower: Lower
 ) -> Program:
-    """Trees after a projection, which is 32 bits wide since thresholds lie close together."""
+    """Layers that feed trees. They are 32 bits wide, since thresholds lie close together."""
     network = fold(model.graph, model.n_features, relative=False)
     search, trial = _choose(model, rows, request, network, _Search.widest)
     quantized = trial.quantized
@@ -61,10 +63,8 @@ def lower_projection(
     if search.probes.measured:
         block = Graph(front).evaluate(search.judge.rows[DATA])
         projected = Project(scale, Graph(())).features(block)
-    trees = lower_trees(
-        replace(
-            model, graph=Graph(network.rest), n_features=len(scale), feature_names=None, fitted=None
-        ),
+    trees = lower(
+        replace(model.after(layers), fitted=None),
         projected,
         replace(request, fast_bytes=max(request.fast_bytes - quantized.stored_bytes, 0)),
     )
@@ -200,10 +200,13 @@ class _Search:
 
     def _trusts_the_data(self, trial: Trial) -> bool:
         """Whether only the data vouches for the recipe, and the model cannot vouch for the data."""
-        fitted, recipe = self.model.fitted, trial.quantized.recipe
-        if not self.probes.measured or recipe.bits == 32 or recipe.is_coarse:
-            return False
-        if fitted and fitted.known[self.network.gather.columns].any():
+        recipe = trial.quantized.recipe
+        if (
+            self.probes.informed
+            or not self.probes.measured
+            or recipe.bits == 32
+            or recipe.is_coarse
+        ):
             return False
         return trial.score_error() > _SCORE_ERROR
 
@@ -215,11 +218,15 @@ class _Search:
         wary = not self.probes.measured and trial.quantized.recipe.bits == 32
         return trial.fault(options.min_agreement, margin=wary, far=False)
 
+    def _sample(self) -> Array:
+        assert self.rows is not None
+        return self.rows[:: -(-len(self.rows) // _SAMPLE_ROWS)]
+
     def _fault_on_data(self, trial: Trial) -> str | None:
         """On a sample; the compiler checks every row of the program that is chosen."""
         if self.rows is None:
             return None
-        rows = self.rows[:: -(-len(self.rows) // 2048)]
+        rows = self._sample()
         expected, actual = self.model.evaluate(rows).index, self.graph(trial).evaluate(rows).index
         return shortfall(expected, actual, self.model.labels, self.request.options.min_agreement)
 
@@ -240,7 +247,7 @@ class _Search:
 
     def graph(self, trial: Trial) -> Graph:
         quantized = trial.quantized
-        decide = quantized.decide(self.network.rest[0])
+        decide = quantized.decide(self.network.rest.first)
         body: tuple[Op, ...] = (*quantized.layer_ops, decide)
         if quantized.recipe.residual and self.lanes:
             lead = trial.close_lead if self.probes.measured else 2 * SUM_LIMIT
@@ -275,8 +282,12 @@ class _Search:
         if (link := self.model.link) is None:
             return None
         least = self.request.options.min_agreement
-        faults = (probability_shortfall(errors, least) for errors in trial.probability_errors(link))
-        return next(filter(None, faults), None)
+        errors = trial.probability_errors(link)
+        if self.rows is not None and not self.probes.measured:
+            rows = self._sample()
+            actual = linked(link, real_scores(self.graph(trial), rows))
+            errors.append(np.abs(actual - self.model.probabilities(rows)).max(axis=1))
+        return next(filter(None, (probability_shortfall(each, least) for each in errors)), None)
 
     def _probability_fault(self, trial: Trial) -> str | None:
         if self.request.options.recipe is not None:

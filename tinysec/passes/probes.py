@@ -28,6 +28,7 @@ class Probes:
     ordinary: dict[str, Array]  # by what they are; the first set gives the ranges
     far: Array
     measured: bool  # whether the ranges come from the user's rows
+    informed: bool  # whether the model remembers anything of its training rows
 
     def sample(self, count: int) -> Array:
         """Up to so many rows of the data, and as many mixtures."""
@@ -59,7 +60,9 @@ def make_probes(network: Network, fitted: Fitted | None, rows: Array | None) -> 
     }
     if measured:
         ordinary[FITTED] = guessed[: max(count // 2, _FEWEST)]
-    return Probes(ordinary, _clipped(network, _far(first[: count // 2], centre, rng)), measured)
+    informed = bool(fitted and fitted.known[network.gather.columns].any())
+    far = _clipped(network, _far(first[: count // 2], centre, rng))
+    return Probes(ordinary, far, measured, informed)
 
 
 def _like_fitted(network: Network, fitted: Fitted | None, count: int, beside_data: bool) -> Array:

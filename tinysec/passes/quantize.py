@@ -78,7 +78,7 @@ def quantize(
     network: Network, ranges: Sequence[Range], inputs: Quantize, recipe: Recipe, lanes: set[int]
 ) -> Quantized:
     step, origin = 2.0**inputs.step, inputs.offset.astype(np.float64)
-    decision = network.rest[0]
+    decision = network.rest.first
     # break_ties adds up a score for each class.
     limit = SUM_LIMIT // (decision.classes if isinstance(decision, Vote) else 1)
     layers = []

@@ -2,33 +2,39 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from tinysec.ir import Array, Graph, Model, Op
+from tinysec.ir import Array, Format, Graph, Model, Op
 from tinysec.ir.forest import Trees
-from tinysec.ir.graph import Running, as_float32
+from tinysec.ir.graph import Running, SignalOp, as_float32, lookup
 from tinysec.ir.program import Core, Program, Step
 from tinysec.ir.real import PER_FEATURE, Rescale
 from tinysec.ir.spectral import FLOOR_DB, FULL_SCALE, PATCH_SIZE, PATCH_VALUES, Stft, Summaries
 from tinysec.ir.spectral_fixed import RAISED_DB, STEP_BITS, FixedStft, FixedSummaries, RaisedCells
-from tinysec.ir.stream import ExampleRows, split, step_name
-from tinysec.passes.request import Request
+from tinysec.ir.stream import ExampleRows, step_name
+from tinysec.passes.request import Lower, Request
 
 _FRONT_BYTES = 16 * 1024  # of tables and code
 _BATCH = 256
 _ERROR_ROWS = 16
 _FAR_SIDE = 2.0**20
 
-Lower = Callable[[Model, Array | None, Request], Program]
+# Other signal ops work in float32, and are their own lowering.
+_IN_INTEGERS: dict[type[Op], Callable[[Any], Op]] = {
+    Stft: lambda op: FixedStft(op.side),
+    Summaries: lambda op: FixedSummaries(op.parts),
+    SignalOp: lambda op: op,
+}
 
 
-def lower_stream(model: Model, rows: Array | None, request: Request, lower: Lower) -> Program:
-    front, classifier = split(model)
-    fixed = tuple(map(_fixed, front))
-    steps = fixed
-    bare = len(front) == 1 and model.kind == "stream"
-    if bare and _compares_features(classifier):
+def lower_signals(model: Model, rows: Array | None, request: Request, lower: Lower) -> Program:
+    front, _ = model.graph.span(SignalOp)
+    classifier = model.after(front)
+    steps = fixed = tuple(lookup(_IN_INTEGERS, op)(op) for op in front.ops)
+    takes_iq, bare = model.input.format == Format.IQ, isinstance(front.last, Stft)
+    if bare and isinstance(classifier.graph.span(*PER_FEATURE)[1].first, Trees):
         fixed, classifier = (*fixed, RaisedCells()), _on_raised_cells(classifier)
     features = None
     if rows is not None:
@@ -38,28 +44,18 @@ def lower_stream(model: Model, rows: Array | None, request: Request, lower: Lowe
     grid = (FLOOR_DB, -STEP_BITS) if bare else None
     room = request.room_bytes - _FRONT_BYTES
     core = lower(classifier, features, replace(request, room_bytes=room, grid=grid, in_stream=True))
-    side = model.n_features - (PATCH_VALUES if model.kind == "stream" else PATCH_SIZE)
-    from_iq = Graph(() if model.kind == "stream" else (FixedStft(side),))
+    side = model.n_features - (PATCH_VALUES if takes_iq else PATCH_SIZE)
+    from_iq = Graph(() if takes_iq else (FixedStft(side),))
     sampler = Graph((ExampleRows(side), from_iq))
     sample = sampler.evaluate(_ERROR_ROWS) if rows is None else rows[:_ERROR_ROWS]
     return Program(
         graph=Graph((*fixed, Core(core))),
         sampler=sampler,
         format=core.format,
-        steps=_steps(front, steps, sample) + core.steps,
+        steps=_steps(front.ops, steps, sample) + core.steps,
         notes=core.notes,
         slow_rows=from_iq.evaluate(_extremes(side)),
     )
-
-
-def _fixed(op: Op) -> Op:
-    if isinstance(op, Stft):
-        return FixedStft(op.side)
-    return FixedSummaries(op.parts) if isinstance(op, Summaries) else op
-
-
-def _compares_features(model: Model) -> bool:
-    return isinstance(model.graph.span(*PER_FEATURE)[1].first, Trees)
 
 
 def _on_raised_cells(model: Model) -> Model:

@@ -71,12 +71,12 @@ def port_of(model: Model, compact: bool = True) -> Port:
     if isinstance(ops[start], Trees):
         return _direct_forest(model, ops[:start])
     network = fold(model.graph, model.n_features, relative=False)
-    stages, head = list(network.stages), network.rest[0]
+    stages, head = list(network.stages), network.rest.first
     gather: Gather | None = network.gather
     if widened := _reading_all(stages[0], network.gather, model.n_features):
         gather, stages[0] = None, widened
     scaled = bool(np.isfinite(network.scaler_spread).any())
-    port = Port(gather, tuple(stages), network.rest[-1], scaled)
+    port = Port(gather, tuple(stages), network.rest.last, scaled)
     if isinstance(head, Trees):
         return replace(port, forest=Forest.of(model.graph))
     if not isinstance(head, Argmax | Vote):

@@ -7,9 +7,9 @@ from fractions import Fraction
 import numpy as np
 
 from tinysec.codegen.kernels.code import Code, Constant, Context, Field, digest, noise
+from tinysec.ir import Model, pilots
 from tinysec.ir import detector as ops
 from tinysec.ir import detector_loops as loops
-from tinysec.ir import pilots
 from tinysec.ir.bundle import Layer
 from tinysec.ir.program import Program
 
@@ -29,8 +29,8 @@ class _KnownAnswers:
     pilots: int = _TEST_PILOTS
 
 
-def detector_code(program: Program, context: Context) -> Code:
-    decibels, rule = ops.detector_ops(program.graph)
+def detector_code(_model: Model, program: Program, context: Context) -> Code:
+    decibels, rule = program.graph.one(ops.Decibels), program.graph.one(ops.Streaming)
     name, one_db = context.name, 1 << decibels.fraction_bits
     functions = [f"{name}_update", f"{name}_update_fixed"]
     constants: tuple[Constant, ...] = ()

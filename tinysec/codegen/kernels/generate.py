@@ -1,22 +1,28 @@
-"""Send a program to the code generator for its family. The rarer ones are imported on demand."""
+"""An integer graph to C. The op that gives the result brings the entry points."""
+
+from collections.abc import Callable
 
 from tinysec.codegen.kernels.code import Code, Context
+from tinysec.codegen.kernels.detector import detector_code
+from tinysec.codegen.kernels.forest import forest_code
 from tinysec.codegen.kernels.network import network_code
-from tinysec.ir import Model
-from tinysec.ir.activations import Project
+from tinysec.codegen.kernels.stream import stream_code
+from tinysec.ir import Model, Op
+from tinysec.ir.activations import Decide, Project, Refine
+from tinysec.ir.detector import Streaming
 from tinysec.ir.forest_keys import KeyedPlurality
-from tinysec.ir.program import Program
-from tinysec.ir.stream import has_front
-lazy from tinysec.codegen.kernels.detector import detector_code
-lazy from tinysec.codegen.kernels.forest import forest_code
-lazy from tinysec.codegen.kernels.stream import stream_code
+from tinysec.ir.graph import lookup
+from tinysec.ir.program import Core, Program
+
+GENERATORS: dict[type[Op], Callable[[Model, Program, Context], Code]] = {
+    Decide: network_code,
+    Refine: network_code,
+    Project: forest_code,
+    KeyedPlurality: forest_code,
+    Streaming: detector_code,
+    Core: lambda model, program, context: stream_code(model, program, context, generate),
+}
 
 
 def generate(model: Model, program: Program, context: Context) -> Code:
-    if model.kind == "detector":
-        return detector_code(program, context)
-    if has_front(model):
-        return stream_code(model, program, context, generate)
-    if isinstance(program.graph.ops[-1], KeyedPlurality | Project):
-        return forest_code(model, program, context)
-    return network_code(model, program, context)
+    return lookup(GENERATORS, program.graph.last)(model, program, context)

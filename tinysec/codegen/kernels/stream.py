@@ -14,9 +14,10 @@ from tinysec.codegen.kernels.code import Code, Constant, Context, Field, digest,
 from tinysec.codegen.kernels.stage import Stage
 from tinysec.codegen.kernels.summaries import averages_stage, summaries_code
 from tinysec.codegen.kernels.traffic import traffic_stage
-from tinysec.ir import Array, Graph, Model, Op
+from tinysec.ir import Array, Format, Graph, Model, Op
 from tinysec.ir import spectral_fixed as fixed
 from tinysec.ir.bundle import Layer
+from tinysec.ir.graph import SignalOp
 from tinysec.ir.inputs import Gather, Quantize
 from tinysec.ir.interface import interface_of
 from tinysec.ir.program import Core, Program
@@ -30,7 +31,7 @@ from tinysec.ir.spectral import (
     FeatureStage,
     RunningAverages,
 )
-from tinysec.ir.stream import split, step_name
+from tinysec.ir.stream import step_name
 from tinysec.ir.traffic import Traffic
 
 STAGES: dict[type[Op], Callable[[Any, str, int], Stage]] = {
@@ -47,13 +48,12 @@ Generate = Callable[[Model, Program, Context], Code]
 
 
 def stream_code(model: Model, program: Program, context: Context, generate: Generate) -> Code:
-    name, streams = context.name, model.kind == "stream"
-    *front, core = program.graph.ops
-    assert isinstance(core, Core)
+    name, streams = context.name, model.input.format == Format.IQ
+    front, core = program.graph.scoring, program.graph.one(Core)
     side = model.n_features - (PATCH_VALUES if streams else PATCH_SIZE)
-    summaries = next((op for op in front if isinstance(op, fixed.FixedSummaries)), None)
-    direct = len(front) == 1 and streams and _takes_cells(core.program)
-    classifier = split(model)[1]
+    summaries = front.find(fixed.FixedSummaries)
+    direct = isinstance(front.last, fixed.FixedStft) and _takes_cells(core.program)
+    classifier = model.after(model.graph.span(SignalOp)[0])
     code = _embedded(classifier, core.program, context, generate, direct)
     before = Code(source=context.render("stream/shared.c.j2"))
     if streams:
@@ -62,11 +62,9 @@ def stream_code(model: Model, program: Program, context: Context, generate: Gene
         before += Code(workspace=(Field(f"{name}_input_t input", 2 * PATCH_SIZE + 4 * side + 8),))
     if summaries:
         before += summaries_code(summaries, context)
-    widths = [
-        side + (sum(len(part.names) for part in summaries.parts) if summaries else PATCH_SIZE)
-    ]
-    stages = {}
-    for number, op in enumerate((op for op in front if isinstance(op, FeatureStage)), 1):
+    cells, _ = front.span(fixed.FixedStft, fixed.FixedSummaries)
+    widths, stages = [cells.widths(model.n_features)[1]], {}
+    for number, op in enumerate((op for op in front.ops if isinstance(op, FeatureStage)), 1):
         symbol = f"{name}_stage{number}"
         stage = stages[symbol] = STAGES[type(op)](op, symbol, widths[-1])
         widths.append(stage.width)
@@ -76,7 +74,7 @@ def stream_code(model: Model, program: Program, context: Context, generate: Gene
         "streams": streams,
         "side": side,
         "direct": direct,
-        "raised": isinstance(front[-1], fixed.RaisedCells),
+        "raised": isinstance(front.last, fixed.RaisedCells),
         "summarises": summaries is not None,
         "stages": stages,
         "widths": widths,
@@ -84,7 +82,7 @@ def stream_code(model: Model, program: Program, context: Context, generate: Gene
         "ceiling": CEILING_DB,
         "test_block": _TEST_BLOCK,
         "test_level": _TEST_LEVEL,
-        "expected": _stream_digest(front, side, direct) if streams else _patch_digest(front[0]),
+        "expected": _stream_digest(front, side, direct) if streams else _patch_digest(front),
     }
     entries = Code(
         workspace=() if direct else tuple(buffers),
@@ -103,10 +101,10 @@ def stream_code(model: Model, program: Program, context: Context, generate: Gene
 
 def _takes_cells(program: Program) -> bool:
     """Whether the classifier's integer input is the patch as it stands."""
-    gather, inputs, *_ = *program.graph.ops, None
+    gather, inputs = program.graph.find(Gather), program.graph.find(Quantize)
     return (
-        isinstance(gather, Gather)
-        and isinstance(inputs, Quantize)
+        gather is not None
+        and inputs is not None
         and not gather.has_rules
         and np.array_equal(gather.columns, np.arange(PATCH_SIZE))
         and inputs.bits == 16
@@ -193,12 +191,13 @@ def _bits(features: Array) -> list[int]:
     return list(features.astype(np.float32).view(np.uint32).ravel())
 
 
-def _stream_digest(front: list[Op], side: int, direct: bool) -> int:
+def _stream_digest(front: Graph, side: int, direct: bool) -> int:
     """What the self-test of ``stream.c.j2`` has to find."""
     at = np.arange(PATCH_VALUES)
     row = [*(noise(at).view(np.int32) >> (16 + at // _TEST_LEVEL)), *(noise(at[:side]) >> 26)]
-    patch = front[0].evaluate(np.array([row], np.float32))
-    features = [] if direct else _bits(Graph(tuple(front[1:])).evaluate(patch))
+    spectrogram, rest = front.span(fixed.FixedStft)
+    patch = spectrogram.evaluate(np.array([row], np.float32))
+    features = [] if direct else _bits(rest.evaluate(patch))
     return digest([*fixed.cells_of(patch[0, :PATCH_SIZE]), *features])
 
 

@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 
 from tinysec.frontend.importers.step import DAMAGE, MAX_FEATURES, Step, convert, damage
-from tinysec.ir import Array, Graph, Model, Record
+from tinysec.ir import Array, Format, Graph, Model, Record
+from tinysec.ir.graph import SignalOp
 from tinysec.ir.real import Affine, Impute, Radial, Rescale
+from tinysec.ir.spectral import FeatureStage, Stft, Summaries
 from tinysec.support.errors import TinysecError
 
 
@@ -74,11 +76,10 @@ def _plain(classes: Any) -> Array:
 def _check(model: Model) -> None:
     if model.feature_names is not None and len(model.feature_names) != model.n_features:
         raise ValueError(f"{len(model.feature_names)} names for {model.n_features} features")
-    if model.kind == "classifier":
-        scores = model.evaluate(np.zeros((1, model.n_features))).scores
-        classes = len(model.classes)
-        if scores.shape[1] not in (classes, classes * (classes - 1) // 2) and classes > 1:
-            raise ValueError(f"{scores.shape[1]} scores for {classes} classes")
+    scores, classes = model.result.width, len(model.classes)
+    if scores not in (classes, classes * (classes - 1) // 2) and classes > 1:
+        raise ValueError(f"{scores} scores for {classes} classes")
+    _check_signal_order(model)
     mixed = False
     for op in model.graph.ops:
         if isinstance(op, Impute) and mixed:
@@ -96,6 +97,22 @@ def _check(model: Model) -> None:
                 f"A scaler of {model.description} was fitted on a column with no values. "
                 "Drop that column, or put a SimpleImputer in front."
             )
+
+
+def _check_signal_order(model: Model) -> None:
+    rest = model.graph
+    for kind in (Stft, Summaries, FeatureStage):
+        rest = rest.span(kind)[1]
+    if rest.find(SignalOp):
+        raise TinysecError(
+            f"Cannot compile {model.description}: the order has to be Spectrogram, "
+            "SpectralSummary, Context or TrafficFeatures, and only then scalers and other steps."
+        )
+    if model.stateful and model.input.format != Format.IQ:
+        raise TinysecError(
+            f"Cannot compile {model.description}: it remembers earlier patches, which only a "
+            "stream can do. Put Spectrogram in front of it."
+        )
 
 
 def _finite(op: Record) -> bool:

@@ -19,8 +19,8 @@ from tinysec.frontend.importers.step import (
 from tinysec.frontend.importers.steps import rescale
 from tinysec.ir import Array, Op
 from tinysec.ir.fitted import Fitted
+from tinysec.ir.graph import SignalOp
 from tinysec.ir.real import Clip, Impute, Rescale, Select
-from tinysec.ir.stream import FRONT
 
 
 def import_pipeline(pipeline: Any, step: Step) -> Part:
@@ -52,9 +52,9 @@ def _fitted(parts: list[Part], width: int) -> Fitted:
     views: list[Fitted | None] = []
     ops: list[Op] = []
     for part in parts:
-        if any(isinstance(op, FRONT) for op in part.ops):
+        if any(isinstance(op, SignalOp) for op in part.ops):
             # An inner pipeline has already carried its own back to the signal features.
-            ops = list(dropwhile(lambda op: isinstance(op, FRONT), part.ops))
+            ops = list(dropwhile(lambda op: isinstance(op, SignalOp), part.ops))
             views, width = [part.fitted], len(part.fitted.centre) if part.fitted else part.width
             continue
         views.append(part.fitted.before(ops, width) if part.fitted and ops else part.fitted)

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from tinysec.ir import INVALID, Array, Model
+from tinysec.ir.graph import SignalOp
 from tinysec.ir.real import PER_FEATURE, Rescale, used_features
-from tinysec.ir.stream import has_front
 
 _FEWEST_LABELLED = 100
 _LEAST_LEAD, _MOST_LEAD = 0.02, 0.05  # of balanced accuracy over chance, to count as none
@@ -42,7 +42,7 @@ def no_usable_row(
 
 def scaler_left_out(model: Model, answers: Array, truth: Array | None) -> str | None:
     """A classifier that is fed raw values in place of scaled ones mostly names one class."""
-    if truth is None or model.kind != "classifier" or _has_scaler(model):
+    if truth is None or model.stateful or _has_scaler(model):
         return None
     judged = (truth >= 0) & (answers != INVALID)
     truth, answers = truth[judged], answers[judged]
@@ -63,9 +63,5 @@ def scaler_left_out(model: Model, answers: Array, truth: Array | None) -> str | 
 
 
 def _has_scaler(model: Model) -> bool:
-    for op in model.graph.ops:
-        if isinstance(op, Rescale) and (op.multiply != op.divide).any():
-            return True
-        if not isinstance(op, PER_FEATURE) and not has_front(model):
-            break
-    return False
+    steps, _ = model.graph.span(SignalOp, *PER_FEATURE)
+    return any(isinstance(op, Rescale) and (op.multiply != op.divide).any() for op in steps.ops)

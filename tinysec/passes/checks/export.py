@@ -13,7 +13,6 @@ from tinysec.ir.bundle import Bundle
 from tinysec.ir.forest import TIE, Plurality
 from tinysec.ir.graph import as_float32
 from tinysec.ir.real import sentinels, used_features
-from tinysec.ir.stream import has_front
 from tinysec.passes import gate
 from tinysec.passes.checks import data
 from tinysec.passes.checks.library import CannotRun, Library
@@ -123,6 +122,9 @@ class Check:
             # A forced recipe answers for the user's rows alone, unless those are the wrong rows.
             if not is_data and self.options.recipe and not self.unlike:
                 continue
+            # No probe is like the signals that a model was fitted on.
+            if not is_data and self.model.reads_signals:
+                continue
             if shortfall := self._shortfall(expected, bundle, on_data if is_data else None):
                 yield (
                     self._import_fault(expected)
@@ -135,7 +137,7 @@ class Check:
     def _sets(self, bundle: Bundle) -> Iterator[_Expected]:
         # Both are run first, in case the library fails on one.
         on_data = [] if self.rows is None else [self._on_data]
-        if self.model.kind != "detector":
+        if self.library.runs or not self.model.stateful:
             yield self._expected(_PROBES, self._probes(bundle))
         yield from on_data
 
@@ -145,7 +147,8 @@ class Check:
         return self._expected(_DATA, self.rows)
 
     def _expected(self, title: str, rows: Array) -> _Expected:
-        has_link = self.model.link is not None and self.model.kind == "classifier"
+        # A spectrogram has one resolution, so the probabilities behind it cannot be widened.
+        has_link = self.model.link is not None and not self.model.reads_signals
         try:
             classes = self.library.classes(rows)
             shares = self.library.probabilities(_sample(rows)) if has_link else None
@@ -160,7 +163,7 @@ class Check:
 
     def _probes(self, bundle: Bundle) -> Array:
         """Rows from what the model remembers, some with whole numbers or missing values."""
-        if has_front(self.model):
+        if self.model.reads_signals:
             return bundle.sample_rows(_PROBE_PATCHES)
         width, rng = self.model.n_features, np.random.default_rng(1)
         count = int(np.clip(_PROBE_VALUES // width, _FEWEST_PROBES, _MOST_PROBES))
@@ -198,7 +201,7 @@ class Check:
         )
         if not len(wrong) or not isinstance(self.model.graph.ops[-1], Plurality):
             return actual
-        if self.model.kind == "stream":
+        if self.model.stateful:
             return actual
         shares = self.model.evaluate(expected.rows[wrong]).scores
         ours, theirs = (

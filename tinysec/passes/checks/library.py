@@ -12,7 +12,7 @@ lazy from joblib import parallel_config
 lazy from pandas import DataFrame
 
 from tinysec.frontend.importers import import_model
-from tinysec.ir import INVALID, Array, Model
+from tinysec.ir import INVALID, Array, Format, Model
 from tinysec.ir.graph import as_float32
 from tinysec.ir.real import used_features
 
@@ -36,7 +36,7 @@ class Library:
 
     def classes(self, rows: Array) -> Array:
         """Indices into the model's classes; INVALID for a row that the library does not take."""
-        if not self._runs:
+        if not self.runs:
             return self.model.evaluate(rows).index
         index = np.full(len(rows), INVALID)
         place = {label: number for number, label in enumerate(self.model.labels)}
@@ -49,7 +49,7 @@ class Library:
 
     def probabilities(self, rows: Array) -> Array:
         """NaN for a row that has no answer."""
-        if not self._runs:
+        if not self.runs:
             return self.model.probabilities(rows)
         shares = np.full((len(rows), len(self.model.classes)), np.nan)
         for group, theirs in self._run("predict_proba", rows):
@@ -57,9 +57,9 @@ class Library:
         return shares
 
     @property
-    def _runs(self) -> bool:
+    def runs(self) -> bool:
         """A detector is defined in integers, so its estimator has nothing to add."""
-        return self.estimator is not None and self.model.kind != "detector"
+        return self.estimator is not None and self.model.input.format != Format.READINGS
 
     def _run(self, method: str, rows: Array) -> Iterator[tuple[Array, Array]]:
         """One NaN or infinity can fail a whole batch, so rows that have them go apart."""
@@ -70,7 +70,7 @@ class Library:
         kinds = np.isnan(rows).any(axis=1) + 3 * np.isinf(as_float32(rows)).any(axis=1)
         if len(gaps := np.flatnonzero(kinds == 1)):
             kinds[gaps] += self.model.evaluate(rows[gaps]).index != INVALID
-        if self.model.kind == "stream":  # whose rows depend on those before them
+        if self.model.stateful:
             kinds[:] = kinds.max()
         for kind in np.unique(kinds):
             group = kinds == kind

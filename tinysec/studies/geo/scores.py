@@ -112,5 +112,5 @@ def cost(bundle: Bundle, rows: Array, compare: bool = False) -> BenchResult | No
     """Check the C against the reference on the emulator, and time it. None without the tools."""
     if not all(map(shutil.which, BENCH_TOOLS)):
         return None
-    timed_rows = None if bundle.model.kind == "detector" else 100
+    timed_rows = None if bundle.model.stateful else 100
     return run_bench(bundle, rows.astype(np.float32), compare=compare, timed_rows=timed_rows)
