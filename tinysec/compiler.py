@@ -37,5 +37,5 @@ def translate(model: Model, rows: Array | None, options: Options) -> Bundle:
     assert program.graph.types(model.n_features)[-1].format == model.result.format
     # Larger tables can leave the fast memory, so they add to the worst case as well.
     spare_flash = 0 if any(options.budgets) else space["flash"]
-    context = Context(options.name, space["dtcm"], spare_flash, options.recipe)
+    context = Context(options.name, space["dtcm"], spare_flash, options.recipe, board.core)
     return emit(model, program, generate(model, program, context), context, options, board)

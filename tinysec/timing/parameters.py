@@ -1,14 +1,12 @@
 """The core's parameters, overlaid with a board's, as the record that the model reads."""
 
-from functools import cache
-from itertools import product
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
 from tinysec.support.errors import TinysecError
 from tinysec.targets.boards import Board, Estimate
-from tinysec.targets.cores import Core, load_core
+from tinysec.targets.cores import load_core
 from tinysec.timing.isa import Result, Unit, Use
 from tinysec.timing.jit import Records, layout, records
 from tinysec.timing.memory_map import CACHED
@@ -77,31 +75,11 @@ def parameters(board: Board, level: Level, *, cold: bool) -> Records:
     record.data_sets, record.data_ways = data.sets, data.ways
     record.cold = cold
     record.occupancy = [max(1, values.get(unit.name.lower(), 1)) for unit in Unit]
-    record.pairs = _pairs(board.core)
-    latency = board.core["latency"]
-    columns = [latency["uses"].index(use.name.lower()) for use in Use]
-    record.latency = np.array([latency[result.name.lower()] for result in Result])[:, columns]
+    units = [unit.name.lower() for unit in Unit]
+    record.pairs = [[board.core.can_pair(older, younger) for younger in units] for older in units]
+    record.latency = [
+        [board.core.latency(result.name.lower(), use.name.lower()) for use in Use]
+        for result in Result
+    ]
     record.latency[Result.WORD_LOAD, Use.BASE] = values["word_load_to_base"]
     return table
-
-
-@cache
-def _pairs(core: Core) -> Any:
-    """Whether an older unit (row) and a younger one (column) can issue together."""
-    rules = core["pairing"]
-
-    def units(names: list[str]) -> list[Unit]:
-        return [Unit[name.upper()] for name in names]
-
-    floats = [unit for unit in Unit if unit.name.startswith(("FP_", "DOUBLE_"))]
-    apart = [*product(units(rules["alone"]), Unit)]
-    apart += product(units(rules["integer_partner_only"]), floats)
-    for group in rules["exclusive"]:
-        apart += product(units(group), units(group))
-    pairs = np.ones((len(Unit), len(Unit)), np.bool_)
-    for one, other in apart:
-        pairs[one, other] = pairs[other, one] = False
-    pairs[:, units(rules["older_slot_only"])] = False
-    for older, younger in map(units, rules["never"]):
-        pairs[older, younger] = False
-    return pairs

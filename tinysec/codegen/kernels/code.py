@@ -9,6 +9,7 @@ import numpy as np
 from tinysec.ir import Array
 from tinysec.ir.bundle import Layer
 from tinysec.support import assets
+from tinysec.targets.cores import Core, load_core
 
 CHUNK_BYTES = 32 * 1024  # arrays are split near this size, so that they can spread over memories
 
@@ -19,6 +20,7 @@ class Context:
     fast_bytes: int  # how many bytes of constants the zero-wait memory can take
     flash_bytes: int = 0  # of which a kernel may spend a share on its mean speed
     recipe: str | None = None  # as the user gave it; for trees it weighs speed against size
+    core: Core = field(default_factory=load_core)
 
     def render(self, template: str, /, **values: Any) -> str:
         """Fill a template, in which ``name`` and ``NAME`` are the two prefixes."""

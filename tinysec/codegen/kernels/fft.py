@@ -10,27 +10,28 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tinysec.codegen.kernels.schedule import Block, Value
+from tinysec.codegen.asm import Assembler, Builder
 from tinysec.ir import Array
 from tinysec.ir import spectral_fixed as fixed
 from tinysec.ir.spectral import COLUMNS, FFT_SIZE, ROWS
+from tinysec.targets.cores import Core
 
 TURNS = 16
-_IQ, _BINS, _TABLE = "r0", "r1", "r2"
-_SPARE = (*(f"r{i}" for i in range(3, 13)), "lr")
+_IQ, _BINS, _TABLE = "$iq", "$bins", "$table"
+_REGISTERS = (*(f"r{i}" for i in range(3, 13)), "lr", "r0")
 _END, _COLUMN, _LOG_TABLE, _FRAME_BYTES = 0, 4, 8, 12  # on the stack
 _POINT, _TWIDDLES = 8, 24  # bytes of a complex value, and of a butterfly's three twiddles
 _ROW_BYTES = 2 * COLUMNS
 
 
 class Complex(NamedTuple):
-    real: Value
-    imaginary: Value
+    real: str
+    imaginary: str
 
 
 # Takes the accumulator (if any), a value, and which of the twiddle's cosine (0) and sine (1) to
 # multiply it by, and whether to subtract the product.
-Twiddle = Callable[[Value | None, Value, int, bool], Value]
+Twiddle = Callable[[str | None, str, int, bool], str]
 
 
 def sections() -> dict[str, Array]:
@@ -50,25 +51,24 @@ def table() -> Array:
     return np.concatenate([part.ravel() for part in sections().values()], dtype=np.int32)
 
 
-class _Turn(Block):
+class _Turn(Builder):
     """The body of one loop."""
 
-    def plus(self, a: Value, b: Value) -> Value:
-        return self.compute("alu", "add.w {0}, {1}, {2}", "ll", a, b)
+    def plus(self, a: str, b: str) -> str:
+        return self.compute("add.w", a, b)
 
-    def minus(self, a: Value, b: Value) -> Value:
-        return self.compute("alu", "sub.w {0}, {1}, {2}", "ll", a, b)
+    def minus(self, a: str, b: str) -> str:
+        return self.compute("sub.w", a, b)
 
-    def mirror(self, total: Value, first: Value) -> Value:
+    def mirror(self, total: str, first: str) -> str:
         """``first - second`` from ``first + second``, so that ``second`` is never formed."""
-        return self.compute("alu_shift", "rsb.w {0}, {1}, {2}, lsl #1", "aa", total, first)
+        return self.compute("rsb.w", total, first, "lsl #1")
 
-    def product(self, total: Value | None, x: Value, factor: Value, subtract: bool) -> Value:
+    def product(self, total: str | None, x: str, factor: str, subtract: bool) -> str:
         if total is None:
             assert not subtract
-            return self.compute("multiply", "smmul {0}, {1}, {2}", "mm", x, factor)
-        text = f"{'smmls' if subtract else 'smmla'} {{0}}, {{1}}, {{2}}, {{3}}"
-        return self.compute("multiply", text, "mmc", x, factor, total)
+            return self.compute("smmul", x, factor)
+        return self.compute("smmls" if subtract else "smmla", x, factor, total)
 
     def point(self, at: int) -> Complex:
         return Complex(self.load(_BINS, at), self.load(_BINS, at + 4))
@@ -77,27 +77,25 @@ class _Turn(Block):
         factor = cache(lambda which: self.load(_TABLE, at + 4 * which))
         return lambda total, x, which, subtract: self.product(total, x, factor(which), subtract)
 
-    def known_twiddle(self, pair: list[int], factor: Callable[[int], Value]) -> Twiddle:
+    def known_twiddle(self, pair: list[int], factor: Callable[[int], str]) -> Twiddle:
         """Zero costs nothing, one is a shift, and twiddles of equal size share a register."""
 
-        def multiply(total: Value | None, x: Value, which: int, subtract: bool) -> Value:
+        def multiply(total: str | None, x: str, which: int, subtract: bool) -> str:
             value = -pair[which] if subtract else pair[which]
             if total is None and value == fixed.UNIT_TWIDDLE:
-                return self.compute("shift", "asr.w {0}, {1}, #2", "l", x)
+                return self.compute("asr.w", x, "#2")
             if total is not None and value == 0:
                 return total
             if total is not None and value == fixed.UNIT_TWIDDLE:
-                return self.compute("alu_shift", "add.w {0}, {1}, {2}, asr #2", "aa", total, x)
+                return self.compute("add.w", total, x, "asr #2")
             return self.product(total, x, factor(abs(value)), value < 0)
 
         return multiply
 
-    def butterfly(
-        self, at: int, stride: int, twiddles: list[Twiddle]
-    ) -> Iterator[tuple[int, Value]]:
+    def butterfly(self, at: int, stride: int, twiddles: list[Twiddle]) -> Iterator[tuple[int, str]]:
         """Yields each word of the result, and where it belongs."""
 
-        def rotated(total: Value | None, x: Complex, twiddle: Twiddle, part: int) -> Value:
+        def rotated(total: str | None, x: Complex, twiddle: Twiddle, part: int) -> str:
             return twiddle(twiddle(total, x[part], 0, False), x[1 - part], 1, part == 1)
 
         b = self.point(at + stride)
@@ -115,8 +113,8 @@ class _Turn(Block):
             yield from self.outputs(at, stride, part, (even, odd, outer[part], inner[1 - part]))
 
     def outputs(
-        self, at: int, stride: int, part: int, terms: tuple[Value, Value, Value, Value]
-    ) -> Iterator[tuple[int, Value]]:
+        self, at: int, stride: int, part: int, terms: tuple[str, str, str, str]
+    ) -> Iterator[tuple[int, str]]:
         even, odd, outer, inner = terms
         at += 4 * part
         yield at, self.plus(even, outer)
@@ -124,7 +122,7 @@ class _Turn(Block):
         yield at + (3 if part else 1) * stride, self.plus(odd, inner)
         yield at + (1 if part else 3) * stride, self.minus(odd, inner)
 
-    def keep(self, words: Iterator[tuple[int, Value]]) -> None:
+    def keep(self, words: Iterator[tuple[int, str]]) -> None:
         for at, value in words:
             self.store(value, _BINS, at)
 
@@ -133,15 +131,14 @@ def _first_pass(turn: _Turn) -> int:
     """The window's products go straight into the butterflies, which need no twiddles."""
     quarter = FFT_SIZE // 4
 
-    def windowed(point: int, lower: int) -> Iterator[tuple[Value, Value]]:
+    def windowed(point: int, lower: int) -> Iterator[tuple[str, str]]:
         inputs = [
             (turn.load(_TABLE, 16 * point + 4 * i), turn.load(_IQ, 4 * (point + quarter * i)))
             for i in (lower, lower + 2)
         ]
         for half in "bt":
-            first = turn.compute("multiply", f"smulw{half} {{0}}, {{1}}, {{2}}", "mm", *inputs[0])
-            text = f"smlaw{half} {{0}}, {{1}}, {{2}}, {{3}}"
-            total = turn.compute("multiply", text, "mmc", *inputs[1], first)
+            first = turn.compute(f"smulw{half}", *inputs[0])
+            total = turn.compute(f"smlaw{half}", *inputs[1], first)
             yield total, turn.mirror(total, first)
 
     for point in range(4):
@@ -160,7 +157,7 @@ def _second_pass(turn: _Turn) -> int:
     diagonal = int(known[2, 0, 0])  # every block but the first needs it, so it stays loaded
 
     @cache
-    def factor(block: int | None, size: int) -> Value:
+    def factor(block: int | None, size: int) -> str:
         shared = size == diagonal and block is not None
         return factor(None, size) if shared else turn.load(_TABLE, offsets[size])
 
@@ -192,62 +189,57 @@ def _fourth_pass(turn: _Turn) -> int:
         power = turn.value(), turn.value()
         for i, at in enumerate(span * b + _POINT * row + p for b in (3, 0, 1, 2) for p in (0, 4)):
             x = held[at] if at in held else turn.load(_BINS, at)
-            if i:
-                turn.add("multiply", "smlal {0}, {1}, {2}, {3}", power, "mmcc", x, x, *power)
-            else:
-                turn.add("multiply", "smull {0}, {1}, {2}, {3}", power, "mm", x, x)
+            turn.emit("smlal" if i else "smull", *power, x, x)
         powers.append(_normalised(turn, *power))
     _store_cells(turn, powers)
     turn.advance(_TABLE, 4 * _TWIDDLES + 8)
     return 4 * _POINT
 
 
-def _normalised(turn: _Turn, low: Value, high: Value) -> tuple[Value, Value]:
+def _normalised(turn: _Turn, low: str, high: str) -> tuple[str, str]:
     """A power's bits below its leading one, and its exponent. The second count is for high = 0."""
-    zeros = turn.compute("field", "clz {0}, {1}", "l", high)
-    length = turn.compute("alu", "rsb.w {0}, {1}, #32", "l", zeros)
-    upper = turn.compute("shift", "lsl.w {0}, {1}, {2}", "ll", high, zeros)
-    lower = turn.compute("shift", "lsr.w {0}, {1}, {2}", "ll", low, length)
-    top = turn.compute("alu", "orr.w {0}, {1}, {2}", "ll", upper, lower)
-    zeros = turn.compute("field", "clz {0}, {1}", "l", top)
-    top = turn.compute("shift", "lsl.w {0}, {1}, {2}", "ll", top, zeros)
+    zeros = turn.compute("clz", high)
+    length = turn.compute("rsb.w", zeros, "#32")
+    upper, lower = turn.compute("lsl.w", high, zeros), turn.compute("lsr.w", low, length)
+    top = turn.compute("orr.w", upper, lower)
+    zeros = turn.compute("clz", top)
+    top = turn.compute("lsl.w", top, zeros)
     exponent = turn.minus(length, zeros)
     bits = fixed.MANTISSA_BITS
-    return turn.compute("field", f"ubfx {{0}}, {{1}}, #{31 - bits}, #{bits}", "a", top), exponent
+    return turn.compute("ubfx", top, f"#{31 - bits}", f"#{bits}"), exponent
 
 
-def _store_cells(turn: _Turn, powers: list[tuple[Value, Value]]) -> None:
+def _store_cells(turn: _Turn, powers: list[tuple[str, str]]) -> None:
     logs, octave = turn.load("sp", _LOG_TABLE), turn.load(_TABLE, 4 * _TWIDDLES + 4)
     cells = []
     for mantissa, exponent in powers:
-        fraction = turn.compute("load", "ldr.w {0}, [{1}, {2}, lsl #2]", "ai", logs, mantissa)
-        text = "mla {0}, {1}, {2}, {3}"
-        cells.append(turn.compute("multiply", text, "mmc", exponent, octave, fraction))
+        fraction = turn.compute("ldr.w", f"[{logs}, {mantissa}, lsl #2]")
+        cells.append(turn.compute("mla", exponent, octave, fraction))
     lower = turn.plus(turn.load("sp", _COLUMN), turn.load(_TABLE, 4 * _TWIDDLES))
-    upper = turn.compute("alu_shift", f"add.w {{0}}, {{1}}, #{ROWS // 2 * _ROW_BYTES}", "l", lower)
+    upper = turn.plus(lower, f"#{ROWS // 2 * _ROW_BYTES}")
     for row, cell in enumerate(cells):
-        text = f"usat {{0}}, #{fixed.CELL_BITS}, {{1}}, asr #{fixed.LOG_BITS}"
-        clamped = turn.compute("saturate", text, "a", cell)
-        turn.store(clamped, upper if row < 2 else lower, row % 2 * TURNS * _ROW_BYTES, "strh")
+        clamped = turn.compute("usat", f"#{fixed.CELL_BITS}", cell, f"asr #{fixed.LOG_BITS}")
+        turn.store(clamped, upper if row < 2 else lower, row % 2 * TURNS * _ROW_BYTES, "strh.w")
 
 
 @cache
-def assembly() -> tuple[str, ...]:
+def assembly(core: Core) -> tuple[str, ...]:
     sizes = {name: 4 * part.size for name, part in sections().items()}
-    lines = [
-        "push {r4-r11, lr}",
-        f"sub sp, #{_FRAME_BYTES}",
-        f"str r3, [sp, #{_COLUMN}]",
-        f"addw r3, {_TABLE}, #{sum(sizes.values()) - sizes['log']}",
-        f"str r3, [sp, #{_LOG_TABLE}]",
-    ]
+    asm = Assembler(core, _REGISTERS, aligned=True, iq="r0", bins="r1", table="r2", column="r3")
+    logs = f"addw $logs, $table, #{sum(sizes.values()) - sizes['log']}"
+    start = [f"str $column, [sp, #{_COLUMN}]", logs, f"str $logs, [sp, #{_LOG_TABLE}]"]
     for body in (_first_pass, _second_pass, _third_pass, _fourth_pass):
-        turn = _Turn(_SPARE if body is _first_pass else (_IQ, *_SPARE))
+        turn, keep = _Turn(), [_IQ] if body is _first_pass else []
         step = body(turn)
         turn.advance(_BINS, step)
-        turn.add("alu", "cmp.w {0}, {1}", (), "ll", _BINS, turn.load("sp", _END))
-        lines += [f"addw r3, {_BINS}, #{TURNS * step}", f"str r3, [sp, #{_END}]", ".balign 8"]
-        lines += ["1:", *turn.assembly(), "bne.w 1b", f"subw {_BINS}, {_BINS}, #{TURNS * step}"]
+        turn.emit("cmp.w", _BINS, turn.load("sp", _END))
+        start += [f"addw $end, $bins, #{TURNS * step}", f"str $end, [sp, #{_END}]"]
+        asm.schedule(start, keep)
+        asm.add(".balign 8", "1:")
+        asm.schedule(turn.lines, keep)
+        asm.add("bne.w 1b")
+        start = [f"subw $bins, $bins, #{TURNS * step}"]
         if body is _second_pass:
-            lines.append(f"adds {_TABLE}, #{sizes['second']}")
-    return (*lines, f"add sp, #{_FRAME_BYTES}", "pop {r4-r11, pc}")
+            start.append(f"adds $table, $table, #{sizes['second']}")
+    enter, leave = f"sub sp, #{_FRAME_BYTES}", f"add sp, #{_FRAME_BYTES}"
+    return ("push {r4-r11, lr}", enter, *asm.lines, leave, "pop {r4-r11, pc}")

@@ -148,7 +148,7 @@ def _uncommented(header: str) -> str:
 
 
 def _front_end(context: Context, side: int, direct: bool) -> Code:
-    name, sections, assembly = context.name, fft.sections(), fft.assembly()
+    name, sections, assembly = context.name, fft.sections(), fft.assembly(context.core)
     starts = accumulate((part.size for part in sections.values()), initial=0)
     patch = Field(f"union {{ int64_t align; uint16_t cells[{PATCH_SIZE}]; }} patch", 2 * PATCH_SIZE)
     return Code(

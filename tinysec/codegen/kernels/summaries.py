@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tinysec.codegen.asm import Assembler, Builder
 from tinysec.codegen.kernels.assembly import asm_statements
 from tinysec.codegen.kernels.code import Code, Constant, Context
-from tinysec.codegen.kernels.schedule import Block, Value
 from tinysec.codegen.kernels.stage import Stage
 from tinysec.ir import spectral_fixed as fixed
 from tinysec.ir.bundle import Layer
@@ -21,6 +21,7 @@ from tinysec.ir.spectral import (
     RunningAverages,
 )
 from tinysec.support import assets
+from tinysec.targets.cores import Core
 
 _ROWS_A_TURN = 2
 _FIXED_BYTES, _ROW_BYTES, _SCALE_BYTES = 4096, 32, 768  # of code
@@ -63,7 +64,7 @@ def summaries_code(op: fixed.FixedSummaries, context: Context) -> Code:
         "stream/summaries.c.j2",
         ranked=ranked,
         sorting=_SORTING,
-        measure_rows=ranked and asm_statements(_measure_rows()),
+        measure_rows=ranked and asm_statements(_measure_rows(context.core)),
         bands=bands,
         starts=starts[len(op.parts) - len(bands) :],
         floors=list(map(fixed.floor_total, bands)),
@@ -87,35 +88,36 @@ def summaries_code(op: fixed.FixedSummaries, context: Context) -> Code:
 
 
 @cache
-def _measure_rows() -> tuple[str, ...]:
+def _measure_rows(core: Core) -> tuple[str, ...]:
     """``void f(const uint16_t *cells, uint32_t *rows)``, at two cycles for a pair of cells."""
-    block = Block([f"r{i}" for i in range(4, 12)] + ["r12", "lr"])
+    block = Builder()
 
-    def larger(a: Value, b: Value) -> Value:
-        excess = block.compute("saturate", "uqsub16 {0}, {1}, {2}", "ll", a, b)
-        return block.compute("alu", "add.w {0}, {1}, {2}", "ll", b, excess)
+    def larger(a: str, b: str) -> str:
+        return block.compute("add.w", b, block.compute("uqsub16", a, b))
 
     for row in range(_ROWS_A_TURN):
-        peaks: list[Value] = [block.load("r0", 2 * COLUMNS * row + at) for at in (0, 4)]
-        total = block.compute("multiply", "smuad {0}, {1}, {2}", "mm", peaks[0], "r3")
-        total = block.compute("multiply", "smlad {0}, {1}, {2}, {3}", "mmc", peaks[1], "r3", total)
+        peaks = [block.load("$cells", 2 * COLUMNS * row + at) for at in (0, 4)]
+        total = block.compute("smlad", peaks[1], "$ones", block.compute("smuad", peaks[0], "$ones"))
         for i in range(2, COLUMNS // 2):
-            pair = block.load("r0", 2 * COLUMNS * row + 4 * i)
+            pair = block.load("$cells", 2 * COLUMNS * row + 4 * i)
             peaks[i % 2] = larger(pair, peaks[i % 2])
-            total = block.compute("multiply", "smlad {0}, {1}, {2}, {3}", "mmc", pair, "r3", total)
+            total = block.compute("smlad", pair, "$ones", total)
         both = larger(*peaks)
-        peak = larger(block.compute("shift", "lsl.w {0}, {1}, #16", "l", both), both)
-        peak = block.compute("shift", "lsr.w {0}, {1}, #16", "l", peak)
-        level = block.compute("shift", f"lsr.w {{0}}, {{1}}, #{fixed.LEVEL_BITS}", "l", total)
-        text = f"rsb.w {{0}}, {{1}}, {{2}}, lsl #{fixed.LEVEL_BITS}"
-        swing = block.compute("alu_shift", text, "aa", level, peak)
-        word = block.compute("alu_shift", "orr.w {0}, {1}, {2}, lsl #16", "aa", level, swing)
-        block.store(word, "r1", 4 * row)
-    block.advance("r0", 2 * COLUMNS * _ROWS_A_TURN)
-    block.advance("r1", 4 * _ROWS_A_TURN)
-    block.add("alu", "subs.w {0}, {1}, #1", ("r2",), "l", "r2")
-    start = ("push {r4-r11, lr}", f"mov.w r2, #{ROWS // _ROWS_A_TURN}", "mov.w r3, #0x00010001")
-    return (*start, ".balign 8", "1:", *block.assembly(), "bne.w 1b", "pop {r4-r11, pc}")
+        peak = block.compute("lsr.w", larger(block.compute("lsl.w", both, "#16"), both), "#16")
+        level = block.compute("lsr.w", total, f"#{fixed.LEVEL_BITS}")
+        swing = block.compute("rsb.w", level, peak, f"lsl #{fixed.LEVEL_BITS}")
+        block.store(block.compute("orr.w", level, swing, "lsl #16"), "$rows", 4 * row)
+    block.advance("$cells", 2 * COLUMNS * _ROWS_A_TURN)
+    block.advance("$rows", 4 * _ROWS_A_TURN)
+    registers = [*(f"r{i}" for i in range(2, 13)), "lr"]
+    asm, state = (
+        Assembler(core, registers, aligned=True, cells="r0", rows="r1"),
+        ["$turns", "$ones"],
+    )
+    asm.schedule([f"mov.w $turns, #{ROWS // _ROWS_A_TURN}", "mov.w $ones, #0x00010001"], state)
+    asm.add(".balign 8", "1:")
+    asm.schedule([*block.lines, "subs.w $turns, $turns, #1"], state)
+    return ("push {r4-r11, lr}", *asm.lines, "bne.w 1b", "pop {r4-r11, pc}")
 
 
 def averages_stage(op: RunningAverages, name: str, width: int) -> Stage:

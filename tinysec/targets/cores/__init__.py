@@ -23,6 +23,27 @@ class Core:
     def __getitem__(self, table: str) -> Any:
         return self.tables[table]
 
+    def nominal(self, parameter: str) -> int:
+        value = self["parameters"][parameter]
+        return int(value["nominal"] if isinstance(value, dict) else value)
+
+    def latency(self, result: str, use: str) -> int:
+        """The least cycles from a kind of result to a use of it."""
+        return int(self["latency"][result][self["latency"]["uses"].index(use)])
+
+    @cache  # noqa: B019 (a core is loaded once, and never freed)
+    def can_pair(self, older: str, younger: str) -> bool:
+        """Whether instructions of those two units can issue in one cycle."""
+        rules, both = self["pairing"], {older, younger}
+        are_floats = all(unit.startswith(("fp_", "double_")) for unit in both)
+        return not (
+            both.intersection(rules["alone"])
+            or younger in rules["older_slot_only"]
+            or any(both.issubset(group) for group in rules["exclusive"])
+            or (are_floats and both.intersection(rules["integer_partner_only"]))
+            or [older, younger] in rules["never"]
+        )
+
 
 def builtin_cores() -> list[str]:
     return sorted(path.stem for path in _FOLDER.glob("*.toml"))

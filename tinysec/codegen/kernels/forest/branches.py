@@ -4,15 +4,16 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from tinysec.codegen.kernels.forest.instructions import constant, load_at
+from tinysec.codegen.asm.thumb import constant, load_at
+from tinysec.codegen.kernels.forest.frame import walk_assembler
 from tinysec.codegen.kernels.forest.plan import MISPREDICT_CYCLES, SPLIT_CYCLES, Plan
-from tinysec.codegen.kernels.forest.schedule import Assembler
 from tinysec.codegen.kernels.forest.tables import stored_keys
 from tinysec.codegen.kernels.forest.tally import Tally
 from tinysec.codegen.kernels.forest.verdict import Verdict
 from tinysec.codegen.kernels.forest.votes import Votes
 from tinysec.ir import Array
 from tinysec.ir.forest_keys import SIGN, KeyedTrees
+from tinysec.targets.cores import Core
 
 _UNDECIDED = -1
 _BYTES_TO_HALVES = (
@@ -26,10 +27,10 @@ _JUMP_CYCLES = 2  # out of a leaf that is too rare for the branch predictor to k
 
 
 def walk_as_code(
-    plan: Plan, votes: Votes, classes: Array, places: Array, floats: bool
+    core: Core, plan: Plan, votes: Votes, classes: Array, places: Array, floats: bool
 ) -> list[str]:
     """With the registers of the walk in lanes. ``classes`` are each leaf's own answer."""
-    asm = Assembler(has_slack=True, votes="r3")
+    asm = walk_assembler(core, votes="r3")
     tally, roots = Tally(plan, votes, asm), plan.groups[0].tolist()
     verdict = Verdict(tally)
 

@@ -2,9 +2,24 @@
 
 from dataclasses import dataclass
 
-from tinysec.codegen.kernels.forest.schedule import REGISTERS, Assembler
+from tinysec.codegen.asm import Assembler
+from tinysec.targets.cores import Core
 
 _SLOTS = 13
+# Those that an asm statement may clobber without saving come first.
+_REGISTERS = ("r2", "r3", "r12", "r4", "r5", "r6", "r7", "r8", "r10", "r11", "lr", "r0", "r9")
+
+
+def walk_assembler(core: Core, **given: str) -> Assembler:
+    """``$x``, the row, stays in r1 throughout."""
+    return Assembler(core, _REGISTERS, x="r1", **given)
+
+
+def move_next(asm: Assembler) -> None:
+    """A loop starts with nothing but the row, and ``$next`` as its ``$block``."""
+    if asm.homes["$next"] != "r2":
+        asm.add("mov r2, $next")
+    asm.homes = {"$x": "r1", "$block": "r2"}
 
 
 @dataclass(frozen=True)
@@ -42,7 +57,7 @@ class Frame:
     def around(self, asm: Assembler) -> list[str]:
         """The walk saves its own registers, so that none needs to be free of the compiler.
         It jumps to label 8 with an answer in r2, or to label 9 without one."""
-        saved = [register for register in REGISTERS[3:] if register in asm.touched]
+        saved = [register for register in _REGISTERS[3:] if register in asm.touched]
         saved.sort(key=lambda register: 14 if register == "lr" else int(register[1:]))
         enter, leave = (
             [f"{verb} {{{', '.join(saved)}}}"] * bool(saved) for verb in ("push", "pop")

@@ -9,24 +9,27 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
-from tinysec.codegen.kernels.forest.frame import Frame
-from tinysec.codegen.kernels.forest.instructions import load, offset
+from tinysec.codegen.asm import Assembler
+from tinysec.codegen.asm.thumb import load, offset
+from tinysec.codegen.kernels.forest.frame import Frame, move_next, walk_assembler
 from tinysec.codegen.kernels.forest.relay import Relay, line_words
-from tinysec.codegen.kernels.forest.schedule import Assembler
 from tinysec.codegen.kernels.forest.steps import TAIL_BASES, TOP_BASES, Steps, conversion
 from tinysec.codegen.kernels.forest.tally import Tally
 from tinysec.codegen.kernels.forest.verdict import Verdict
 from tinysec.codegen.kernels.forest.votes import Votes
 from tinysec.ir import Array
+from tinysec.targets.cores import Core
 
 MOST_CONVERTED = 512  # features
 _SIDE_BY_SIDE = 4
 _BETWEEN_LOOKS = 8  # trees
 
 
-def walk_in_lanes(steps: Steps, votes: Votes, convert: Array | None = None) -> list[str]:
+def walk_in_lanes(
+    core: Core, steps: Steps, votes: Votes, convert: Array | None = None
+) -> list[str]:
     """With ``convert``, those columns of a row of floats first become keys at r12."""
-    asm = Assembler(steps.plan.is_straight, block="r2", votes="r3", keys="r12")
+    asm = walk_assembler(core, block="r2", votes="r3", keys="r12")
     if convert is not None:
         asm.schedule(conversion(convert), ["$block", "$votes", "$keys"])
         asm.add("mov r1, $keys", "bne 9f")
@@ -38,9 +41,9 @@ def walk_in_lanes(steps: Steps, votes: Votes, convert: Array | None = None) -> l
     return walk.frame.around(asm)
 
 
-def conversion_alone(columns: Array) -> list[str]:
+def conversion_alone(core: Core, columns: Array) -> list[str]:
     """As ``walk_in_lanes``, but it stops at the keys, and leaves in r2 whether one is NaN."""
-    asm = Assembler(keys="r12")
+    asm = walk_assembler(core, keys="r12")
     asm.schedule(conversion(columns), ["$missing"])
     asm.add("mov r2, $missing")
     return Frame().around(asm)
@@ -80,7 +83,7 @@ class _Walk:
             start += offset(f"$at{groups}", "$block", groups * plan.group_bytes)
             start.append(f"str $at{groups}, {slot}")
         asm.schedule([*start, "ldr $next, [$block]"], ["$next"])
-        asm.move_next()
+        move_next(asm)
         asm.add(".balign 8", "1:")
         if plan.relay:
             Relay(self.steps, self.tally).batch("1b", first_stop)
@@ -109,7 +112,7 @@ class _Walk:
             asm.add("cmp $after, $stop")
         else:
             asm.schedule([*block, "cmp $after, $stop"], ["$next"])
-        asm.move_next()
+        move_next(asm)
         asm.add("bne 1b")
 
     def _tail(self, block: list[str]) -> list[str]:

@@ -7,11 +7,11 @@ is *refined*: its excess is taken off. So is each class that may still be ahead 
 from collections.abc import Iterator, Sequence
 from itertools import product
 
+from tinysec.codegen.asm import Assembler
 from tinysec.codegen.kernels.forest.forms import BYTE_MAX, FINE_STEPS
 from tinysec.codegen.kernels.forest.frame import Frame
 from tinysec.codegen.kernels.forest.plan import Plan
 from tinysec.codegen.kernels.forest.rows import MARK, PART_BITS
-from tinysec.codegen.kernels.forest.schedule import Assembler
 from tinysec.codegen.kernels.forest.votes import Votes
 
 LOOK = ".Llook%="  # the caller's label, where it starts to find the leader

@@ -9,8 +9,9 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from tinysec.codegen.kernels.assembly import add_constant
-from tinysec.codegen.kernels.forest.instructions import VALUE, load
+from tinysec.codegen.asm import VALUE
+from tinysec.codegen.asm.thumb import load, offset
+from tinysec.codegen.kernels.forest.frame import move_next
 from tinysec.codegen.kernels.forest.plan import RUNNERS
 from tinysec.codegen.kernels.forest.steps import TOP_BASES, Steps
 from tinysec.codegen.kernels.forest.tails import PACKED_HEADER
@@ -69,7 +70,7 @@ class Relay:
             return
         block = [f"ldr $group, {frame.group}", f"ldr $stop, {frame.stop}", "ldr $next, [$group]"]
         asm.schedule([*block, *self.tally.release(), "cmp $group, $stop"], ["$next"])
-        asm.move_next()
+        move_next(asm)
         asm.add(f"bne {again}")
 
     def _tops(self) -> None:
@@ -88,7 +89,7 @@ class Relay:
         turn = list(steps.top(range(plan.lanes), "$exit"))
         turn += (f"str $exit{lane}, [$line], #4" for lane in range(plan.lanes))
         for base in ("$top_thresholds", "$top_features")[: plan.top]:
-            turn += add_constant(base, base, steps.tables.block_bytes)
+            turn += offset(base, base, steps.tables.block_bytes)
         asm.schedule([*turn, *self._is_last], state)
         asm.add("bne 10b")
 

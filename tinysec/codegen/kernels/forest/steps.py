@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from tinysec.codegen.kernels.forest.instructions import load, load_at, offset
+from tinysec.codegen.asm.thumb import load, load_at, offset
 from tinysec.codegen.kernels.forest.plan import Plan
 from tinysec.codegen.kernels.forest.tables import NAN_KEYS, Tables
 from tinysec.codegen.kernels.forest.tails import LINKED_PLACES, PACKED_HEADER

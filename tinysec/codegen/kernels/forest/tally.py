@@ -5,11 +5,11 @@ Tallies have 16 bits, two to a word. Listed leaves go to 32-bit tallies, whose u
 
 from collections.abc import Collection, Iterator, Sequence
 
+from tinysec.codegen.asm import Assembler
+from tinysec.codegen.asm.thumb import offset
 from tinysec.codegen.kernels.forest.frame import Frame
-from tinysec.codegen.kernels.forest.instructions import offset
 from tinysec.codegen.kernels.forest.plan import Plan
 from tinysec.codegen.kernels.forest.queue import Queue, passes
-from tinysec.codegen.kernels.forest.schedule import Assembler
 from tinysec.codegen.kernels.forest.votes import Votes
 
 MOST_CLASSES = 500  # the tallies are on the stack, and are scanned without a loop

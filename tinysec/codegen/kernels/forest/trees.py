@@ -68,12 +68,12 @@ def trees_code(graph: Graph, context: Context, names: Sequence[str] | None) -> T
         feature = "column" if floats and "column" in features else "slot"
         if plan.as_code and is_tuned:
             classes = decision.evaluate(plan.values).index
-            return walk_as_code(plan, votes, classes, features[feature], floats)
+            return walk_as_code(context.core, plan, votes, classes, features[feature], floats)
         if floats and hands_over:
-            return conversion_alone(columns)
+            return conversion_alone(context.core, columns)
         steps = Steps(plan, tables, floats and not in_advance, feature)
         converted = columns if floats and in_advance else None
-        return walk_in_lanes(steps, votes, converted) if is_tuned else []
+        return walk_in_lanes(context.core, steps, votes, converted) if is_tuned else []
 
     key_walk, float_walk = tuned(False) if public else [], tuned(True)
     constants = (*_segments(name, plan, tables), *vote_tables)

@@ -3,8 +3,8 @@
 import math
 from collections.abc import Collection, Iterable
 
+from tinysec.codegen.asm.thumb import constant
 from tinysec.codegen.kernels.forest.forms import LOOKS_TO_STOP, look_cycles
-from tinysec.codegen.kernels.forest.instructions import constant
 from tinysec.codegen.kernels.forest.leader import leader, word_of
 from tinysec.codegen.kernels.forest.plan import BATCH_CYCLES
 from tinysec.codegen.kernels.forest.queue import LOOK
