@@ -19,6 +19,11 @@ if(NOT TINYSEC_SECTIONS AND NOT TINYSEC_IN_FLASH)
   add_compile_definitions("${NAME}_DTCM=")
 endif()
 add_subdirectory("${TINYSEC_EXPORT}" export)
+if(TINYSEC_PROFILED)
+  # Records what was inlined where, for the table of layers. It changes no instruction.
+  target_compile_options(${name} PRIVATE -gdwarf-4 -g1
+    "-fdebug-prefix-map=${CMAKE_SOURCE_DIR}=source" "-fdebug-prefix-map=${CMAKE_BINARY_DIR}=build")
+endif()
 if(TINYSEC_SECTIONS)
   foreach(memory itcm dtcm axi)
     string(TOUPPER ${memory} MEMORY)

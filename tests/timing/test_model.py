@@ -72,7 +72,9 @@ def path(link):
 
 @pytest.fixture(scope="module")
 def in_tcm(path, trace):
-    return trace(path, NAMES, scopes={"jump": ["tail"]}).finish(listing=True)
+    return trace(path, NAMES, scopes={Elf.load(path).symbol("tail").address: "jump"}).finish(
+        listing=True
+    )
 
 
 @pytest.fixture(scope="module")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tinysec.ir import Answers, Array
+from tinysec.ir import INVALID, Answers, Array
 from tinysec.run import process, qemu, toolchain
 from tinysec.run.elf import Elf
 from tinysec.run.image.layout import Layout
@@ -91,6 +91,12 @@ class QemuProgram:
         if result.status:
             raise TinysecError("The model faulted on the emulator. Export it again.")
         return result.uart
+
+
+def differing_rows(actual: Answers, reference: Answers) -> Array:
+    """Those that are not bit-exact. A row that has no answer has no scores to compare."""
+    scores_differ = (reference.index != INVALID) & (actual.scores != reference.scores).any(axis=1)
+    return np.flatnonzero((actual.index != reference.index) | scores_differ)
 
 
 def _harness_object() -> Path:

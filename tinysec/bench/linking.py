@@ -5,12 +5,14 @@ from tinysec.ir.bundle import Bundle, Manifest
 from tinysec.run.image.layout import Layout, lay_out
 from tinysec.run.image.model import compile_bundle, heat_of
 from tinysec.support.options import Options
-from tinysec.targets.boards import load_board
+from tinysec.targets.boards import Board, load_board
 
 
-def link_export(bundle: Bundle, options: Options, placement: str = "board") -> QemuProgram:
+def link_export(
+    bundle: Bundle, options: Options, placement: str = "board", board: Board | None = None
+) -> QemuProgram:
     model_object = compile_bundle(bundle, options, in_flash=placement == "flash")
-    board = load_board(options.board)
+    board = board or load_board(options.board)
     layout = lay_out(model_object, heat_of(bundle.manifest), board, options, placement)
     return QemuProgram(model_object, layout)
 

@@ -2,16 +2,14 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 import numpy as np
 
-from tinysec.bench.harness import Replies
+from tinysec.bench.harness import QemuProgram, Replies
 from tinysec.ir import Answers, Array
 from tinysec.run import renode
 from tinysec.run.elf import Elf
 from tinysec.run.image import firmware
-from tinysec.run.image.layout import Layout
 from tinysec.run.link import Link
 from tinysec.run.trace import Listener
 from tinysec.timing.memory_map import on_board
@@ -46,7 +44,7 @@ class RenodeProgram:
 
 
 @contextmanager
-def on_renode(model_object: Path, layout: Layout) -> Iterator[RenodeProgram]:
-    image = firmware.link(layout, model_object)
+def on_renode(program: QemuProgram) -> Iterator[RenodeProgram]:
+    image = firmware.link(program.layout, program.model_object)
     with renode.emulated(image.binary, image.board) as (link, emulator):
         yield RenodeProgram(image, link, emulator)

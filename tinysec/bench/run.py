@@ -1,30 +1,28 @@
 """The bench of one export."""
 
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import asdict, replace
+from contextlib import nullcontext
+from dataclasses import replace
 
 import numpy as np
 
 from tinysec.bench.bounds import worst_case_of
-from tinysec.bench.harness import JOB_BYTES, QemuProgram
+from tinysec.bench.harness import JOB_BYTES, differing_rows
+from tinysec.bench.layers import layer_costs, layers_by_address
 from tinysec.bench.linking import flash_bytes, link_export
-from tinysec.bench.result import BenchResult, LayerCost
-from tinysec.bench.speed import Program, measure, rows_within
-from tinysec.ir import INVALID, Answers, Array
-from tinysec.ir.bundle import Bundle, Manifest
+from tinysec.bench.result import BenchResult
+from tinysec.bench.speed import Emulated, measure, rows_within
+from tinysec.ir import Answers, Array
+from tinysec.ir.bundle import Bundle
 from tinysec.ir.types import Format
 from tinysec.passes.gate import agreement
 from tinysec.run import toolchain
-from tinysec.run.elf import Elf
 from tinysec.run.image.layout import MODES
 from tinysec.run.image.model import pack_rows
 from tinysec.support import progress
 from tinysec.support.errors import TinysecError
 from tinysec.support.options import Options
 from tinysec.timing import stack
-from tinysec.timing.profile import Cost, Profile
 lazy from tinysec.bench.compare import compare_peers
 lazy from tinysec.bench.on_renode import on_renode
 
@@ -53,7 +51,7 @@ def run_bench(
     ``expected`` has the library's class for each row; by default, the imported model's.
     """
     manifest, model = bundle.manifest, bundle.shrunk or bundle.model
-    options = options or _exported_options(manifest)
+    options = options or replace(Options(board=manifest.board), **manifest.caps)  # type: ignore[arg-type]
     _check_request(emulator, placement)
     synthetic, rows = rows is None, _rows_or_samples(bundle, rows)
     work, most = _TIMED_BRIEFLY if compare else _TIMED
@@ -65,12 +63,12 @@ def run_bench(
     layout = on_qemu.layout
     answers, stack_bytes = _check(on_qemu, bundle, rows, (False, True))
     expected = bundle.expected(rows).index if expected is None else expected
-    with _running(on_qemu, emulator) as program:
+    with nullcontext(on_qemu) if emulator == "qemu" else on_renode(on_qemu) as program:
         if program is not on_qemu:  # its serial port is slow, so each row travels once
             _check(program, bundle, rows, (False,))
             _check(program, bundle, timed, (True,))
         with progress.working(f"Timing {len(timed):,} rows"):
-            scopes = _scopes(manifest, program.elf)
+            scopes = layers_by_address(manifest, program.elf)
             speed, profile = measure(program, manifest.interface, packed, scopes=scopes)
     with progress.working("Bounding the worst case"):
         worst = worst_case_of(on_qemu, bundle, rows)
@@ -98,7 +96,7 @@ def run_bench(
         stack_bytes=stack_bytes,
         stack_bound_bytes=stack.bound(on_qemu.elf, "tinysec_infer"),
         memory=dict(layout.placement.used),
-        layers=_layers(manifest, profile),
+        layers=layer_costs(manifest, profile),
     )
     if seconds := manifest.interface.row_seconds:
         result = _with_halves(result, seconds)
@@ -128,10 +126,6 @@ def _rows_or_samples(bundle: Bundle, rows: Array | None) -> Array:
     return np.asarray(rows)
 
 
-def _exported_options(manifest: Manifest) -> Options:
-    return replace(Options(board=manifest.board), **manifest.caps)  # type: ignore[arg-type]
-
-
 def _check_request(emulator: str, placement: str) -> None:
     if emulator not in EMULATORS:
         raise TinysecError(f"Unknown emulator {emulator!r}. Use {' or '.join(EMULATORS)}.")
@@ -149,15 +143,6 @@ def require_tools() -> None:
         toolchain.require(tool)
 
 
-@contextmanager
-def _running(on_qemu: QemuProgram, emulator: str) -> Iterator[Program]:
-    if emulator == "qemu":
-        yield on_qemu
-        return
-    with on_renode(on_qemu.model_object, on_qemu.layout) as program:
-        yield program
-
-
 def _with_halves(result: BenchResult, row_seconds: float) -> BenchResult:
     model_alone = result.speed.cycles_fixed_input
     assert model_alone
@@ -171,13 +156,13 @@ def _with_halves(result: BenchResult, row_seconds: float) -> BenchResult:
 
 
 def _check(
-    program: Program, bundle: Bundle, rows: Array, entry_points: tuple[bool, ...]
+    program: Emulated, bundle: Bundle, rows: Array, entry_points: tuple[bool, ...]
 ) -> tuple[Array, int]:
     """Raise unless the C gives the reference's bits. Returns its answers and the stack used.
 
     ``entry_points`` has False for the float one, and True for the integer one.
     """
-    size = max(JOB_BYTES // pack_rows(bundle.manifest, rows[:1]).nbytes, 1)
+    size = max(JOB_BYTES // bundle.manifest.interface.row_bytes, 1)
     answers, stack_bytes = [], 0
     with progress.working(f"Checking {len(rows):,} rows", len(rows) * len(entry_points)) as advance:
         for start in range(0, len(rows), size):
@@ -199,38 +184,14 @@ def _check(
 
 
 def _require_equal(actual: Answers, reference: Answers, first_row: int) -> None:
-    wrong = actual.index != reference.index
-    wrong |= (reference.index != INVALID) & (actual.scores != reference.scores).any(axis=1)
-    if wrong.any():
-        row = int(wrong.argmax())
+    if len(wrong := differing_rows(actual, reference)):
+        row = wrong[0]
         ours, theirs = (
             f"answer {side.index[row]}, scores {side.scores[row, :8].tolist()}"
             for side in (actual, reference)
         )
         raise TinysecError(
             f"The C is not bit-exact, so no time is reported. On row {first_row + row + 1} (and "
-            f"{wrong.sum() - 1:,} more) the emulator gave {ours}, and the reference {theirs}. "
+            f"{len(wrong) - 1:,} more) the emulator gave {ours}, and the reference {theirs}. "
             "If the export was edited, export the model again; if not, please report this."
         )
-
-
-def _scopes(manifest: Manifest, elf: Elf) -> dict[str, list[str]]:
-    """Each layer's functions as the compiler left them: some inlined, some with a suffix."""
-    linked = [symbol.name for symbol in elf.symbols if symbol.is_function]
-    return {
-        layer.name: [name for name in linked if name.partition(".")[0] in layer.functions]
-        for layer in manifest.layers
-    }
-
-
-def _rounded(cost: Cost) -> dict[str, float]:
-    return {field: round(value, 2) for field, value in asdict(cost).items()}
-
-
-def _layers(manifest: Manifest, profile: Profile) -> list[LayerCost]:
-    parts = [(layer.name, layer.name, layer.description, layer.macs) for layer in manifest.layers]
-    return [
-        LayerCost(**_rounded(cost), name=name, description=description, macs=macs)
-        for scope, name, description, macs in [*parts, ("", "other", "calls and inlined steps", 0)]
-        if (cost := profile.scopes.get(scope)) and cost.instructions
-    ]

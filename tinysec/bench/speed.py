@@ -1,7 +1,7 @@
 """Trace some rows through a program, and put the trace through the timing model."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any, Protocol
 
 import numpy as np
@@ -29,7 +29,7 @@ _BRANCHING: dict[type[Op], Callable[[Any], int]] = {
 _WORK_PER_CALL = 200
 
 
-class Program(Protocol):
+class Emulated(Protocol):
     """A model, linked and ready to run on one of the emulators."""
 
     elf: Elf
@@ -70,25 +70,25 @@ def rows_within(model: Model, total: int, work: int, most: int) -> Array:
 
 
 def profile(
-    program: Program,
+    program: Emulated,
     function: str,
     packed: Array,
     fixed_input: bool,
-    scopes: Mapping[str, Sequence[str]] | None = None,
+    scopes: Mapping[int, str] | None = None,
 ) -> Profile:
     """One more call, which is not counted, warms the caches."""
-    profiler = Profiler(program.elf, [function], program.memory, scopes=scopes or {}, warmups=1)
+    profiler = Profiler(program.elf, [function], program.memory, scopes=scopes, warmups=1)
     program.trace(np.concatenate([packed[-1:], packed]), fixed_input, profiler.feed)
     return profiler.finish()[function]
 
 
 def measure(
-    program: Program,
+    program: Emulated,
     interface: Interface,
     packed: Array,
     *,
     fixed_input: bool = True,
-    scopes: Mapping[str, Sequence[str]] | None = None,
+    scopes: Mapping[int, str] | None = None,
 ) -> tuple[Speed, Profile]:
     """Each entry point has a run of its own, so that neither trains the other's branches."""
     from_float, from_fixed = interface.timed

@@ -2,16 +2,14 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
-from tinysec.bench.harness import QemuProgram
+from tinysec.bench.harness import differing_rows
+from tinysec.bench.linking import link_export
 from tinysec.bench.result import Speed, Spread
 from tinysec.bench.speed import measure, rows_within
-from tinysec.ir import INVALID, Array
+from tinysec.ir import Answers, Array
 from tinysec.ir.bundle import Bundle
 from tinysec.passes.gate import agreement
-from tinysec.run.image.layout import lay_out
-from tinysec.run.image.model import compile_bundle, heat_of, pack_rows
+from tinysec.run.image.model import pack_rows
 from tinysec.run.link import Link
 from tinysec.run.protocol import Identity
 from tinysec.run.session import is_silicon
@@ -26,9 +24,9 @@ _MODELLED_WORK, _MODELLED_ROWS = 4_000_000, 1000
 @dataclass(frozen=True)
 class Validation:
     identity: Identity
-    answers: Array  # the firmware's class for each row
+    answers: Array  # the firmware's answer for each row
     expected: Array  # the model's own
-    wrong: Array  # the rows whose class or scores are not the reference's
+    wrong: Array  # the rows whose answer or scores are not the reference's
     measured: Spread | None  # only from silicon
     resends: int
 
@@ -48,13 +46,11 @@ def validate(link: Link, bundle: Bundle, rows: Array, expected: Array, board: Bo
     link.restart()
     with progress.working(f"Streaming {len(rows):,} rows", len(rows)) as advance:
         replies = link.infer(pack_rows(manifest, rows), advance=advance)
-    reference = bundle.run(rows)
-    scores_differ = (reference.index != INVALID) & (replies.scores != reference.scores).any(axis=1)
     return Validation(
         identity,
         replies.index,
         expected,
-        np.flatnonzero((replies.index != reference.index) | scores_differ),
+        differing_rows(Answers(replies.index, replies.scores), bundle.run(rows)),
         Spread.of(replies.cycles.tolist()) if is_silicon(identity, board) else None,
         link.resends,
     )
@@ -65,9 +61,6 @@ def model_cycles(bundle: Bundle, rows: Array, board: Board, options: Options) ->
     manifest = bundle.manifest
     timed = rows[rows_within(bundle.model, len(rows), _MODELLED_WORK, _MODELLED_ROWS)]
     with progress.working(f"Modelling the cycles of {len(timed):,} rows"):
-        model_object = compile_bundle(bundle, options)
-        program = QemuProgram(
-            model_object, lay_out(model_object, heat_of(manifest), board, options)
-        )
+        program = link_export(bundle, options, board=board)
         packed = pack_rows(manifest, timed)
         return measure(program, manifest.interface, packed, fixed_input=False)[0]

@@ -28,10 +28,10 @@ _MULTIPLIES_AND_STORES, _WORDS, _BRANCHES, _UNKNOWN_PRELOADS, _COLUMNS = range(C
 class Profiler:
     """Models the outermost calls of ``functions``, and ignores the code between them.
 
-    ``scopes`` names groups of functions to report on. The first ``warmups`` calls of each function
-    train the caches and the predictor, and are left out of its profile. Calls after the
-    first ``most_calls`` are ignored. Without ``ranges``, low and high repeat the nominal figure,
-    which is faster.
+    ``scopes`` names parts of the code to report on, by address; code without a name counts for its
+    caller. The first ``warmups`` calls of each function train the caches and the predictor, and are
+    left out of its profile. Calls after the first ``most_calls`` are ignored. Without ``ranges``,
+    low and high repeat the nominal figure, which is faster.
     """
 
     def __init__(
@@ -39,7 +39,7 @@ class Profiler:
         elf: Elf,
         functions: Sequence[str],
         memory: MemoryMap,
-        scopes: Mapping[str, Sequence[str]] | None = None,
+        scopes: Mapping[int, str] | None = None,
         warmups: int = 0,
         most_calls: int | None = None,
         ranges: bool = True,
@@ -49,8 +49,9 @@ class Profiler:
             if section is None or not (section.executable or elf.symbol(name).is_function):
                 raise TinysecError(f"{name} in {elf.path} is data. Name a function.")
         self._functions, self._warmups, self._most_calls = list(functions), warmups, most_calls
-        self._scope_names = ["", *(scopes or {})]
-        self._follower = Follower(elf, functions, memory, scopes or {})
+        self._scope_names = ["", *dict.fromkeys((scopes or {}).values())]
+        numbers = {at: self._scope_names.index(name) for at, name in (scopes or {}).items()}
+        self._follower = Follower(elf, functions, memory, numbers)
         self._program = self._follower.program
         levels: Sequence[Level] = get_args(Level) if ranges else ["nominal"]
         self._scenarios = [

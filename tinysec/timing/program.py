@@ -18,14 +18,14 @@ _FIRST_WIDE = b"\xe8"  # the second byte of a 32-bit instruction is at least thi
 
 
 class Program:
-    def __init__(self, elf: Elf, roots: Sequence[str], scopes: Mapping[str, Sequence[str]]):
+    def __init__(self, elf: Elf, roots: Sequence[str], scopes: Mapping[int, int]):
         self.elf = elf
         self._count = 0
         self._alike: dict[bytes, int] = {}  # a row with the same code, to save decoding it again
         self.table = records(INSTRUCTION, 0)
         self._index = steps.new_index()
-        self._roots = _entries(elf, [[name] for name in roots])
-        self._scopes = _entries(elf, list(scopes.values()))
+        self._roots = _entries(elf, roots)
+        self._scopes = scopes
         self._handlers = set(handlers(elf))
 
     def rows(self, events: Chunk) -> Any:
@@ -72,9 +72,9 @@ def _row(it: Instruction) -> tuple[Any, ...]:
     return tuple(values.get(name, 0) for name in INSTRUCTION.names or ())
 
 
-def _entries(elf: Elf, groups: Sequence[Sequence[str]]) -> dict[int, int]:
-    """The group of each function's address, from 1. Clones (f.constprop.0) count as f."""
-    numbers = {name: number for number, names in enumerate(groups, 1) for name in names}
+def _entries(elf: Elf, names: Sequence[str]) -> dict[int, int]:
+    """The number of the function at each address, from 1. Clones (f.constprop.0) count as f."""
+    numbers = {name: number for number, name in enumerate(names, 1)}
     found = ((s, numbers.get(s.name) or numbers.get(s.name.partition(".")[0])) for s in elf.symbols)
     return {symbol.address & ~1: number for symbol, number in found if number}
 

@@ -24,7 +24,7 @@ class Follower:
         elf: Elf,
         functions: Sequence[str],
         memory: MemoryMap,
-        scopes: Mapping[str, Sequence[str]],
+        scopes: Mapping[int, int],
     ):
         self.program = Program(elf, functions, scopes)
         self._regions = memory.regions()

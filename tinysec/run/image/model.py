@@ -33,7 +33,11 @@ def compile_bundle(bundle: Bundle, options: Options, in_flash: bool = False) -> 
     if "CMSIS_NN_DIR" in bundle.sources["CMakeLists.txt"]:
         libraries["CMSIS_NN_DIR"] = cmsis_nn.source_tree(options.cmsis_nn).resolve()
     depends = [tree / part for tree in libraries.values() for part in ("Include", "Source")]
-    definitions: dict[str, str | Path] = {**libraries, "TINYSEC_IN_FLASH": str(in_flash)}
+    definitions: dict[str, str | Path] = {
+        "TINYSEC_IN_FLASH": str(in_flash),
+        "TINYSEC_PROFILED": "ON",
+        **libraries,
+    }
     return compile_sources(bundle.sources, manifest.name, manifest.interface, definitions, depends)
 
 
