@@ -19,7 +19,7 @@ from tinysec.run.elf import Elf
 from tinysec.run.image.firmware import build
 from tinysec.run.image.model import pack_rows
 from tinysec.run.link import Link
-from tinysec.run.protocol import END, Command, Frame, Status
+from tinysec.run.protocol import END, Command, SerialFrame, Status
 from tinysec.run.renode import chip_registers
 from tinysec.support.errors import TinysecError
 from tinysec.targets.boards import load_board
@@ -200,8 +200,8 @@ class NoisyLine:
             frame[: dice.randrange(len(frame) - 1)],  # a cut frame
             dice.randbytes(1500).replace(END, b""),  # longer than any buffer
             bytes(dice.choices(b"\xc0\xdb\xdc\xdd\x03", k=40)) + b"\xdb",
-            Frame(Command.INFER, body=bytes(1600)).encode(),  # oversized, with a good CRC
-            Frame(dice.randrange(5, 256), body=dice.randbytes(9)).encode(),
+            SerialFrame(Command.INFER, body=bytes(1600)).encode(),  # oversized, with a good CRC
+            SerialFrame(dice.randrange(5, 256), body=dice.randbytes(9)).encode(),
         ]
         self._port.write(b"".join(dice.sample(garbage, 2)))
         fate = dice.choice(["flip", "deaf", None, None, None]) if self._damage else None
@@ -234,14 +234,14 @@ def test_garbage_loses_no_frame_and_never_steps_a_detector_twice(boot, detector)
 @pytest.mark.parametrize(
     ("request_", "status"),
     [
-        (Frame(Command.INFER, body=bytes(7)), Status.BAD_REQUEST),
-        (Frame(Command.INFER, body=bytes(8), position=5), Status.OUT_OF_STEP),
+        (SerialFrame(Command.INFER, body=bytes(7)), Status.BAD_REQUEST),
+        (SerialFrame(Command.INFER, body=bytes(8), position=5), Status.OUT_OF_STEP),
     ],
 )
 def test_a_request_that_cannot_be_answered_gets_no_answer(boot, detector, request_, status):
     with boot(build(detector.bundle, detector.options).binary) as link:
         link.port.timeout = 60
         link.port.write(request_.encode())
-        replies = (Frame.decode(link.port.read_until(END)[:-1]) for _ in range(20))
+        replies = (SerialFrame.decode(link.port.read_until(END)[:-1]) for _ in range(20))
         reply = next(frame for frame in replies if frame and frame.command & 0x7F == Command.INFER)
     assert (reply.status, reply.body) == (status, b"")

@@ -5,15 +5,7 @@ from typing import Any
 
 import click
 
-from tinysec.cli.common import (
-    PATH,
-    compile_options,
-    json_option,
-    model_argument,
-    model_files,
-    open_model,
-    print_json,
-)
+from tinysec.cli.common import PATH, json_option, model_files, open_model, print_json, takes_model
 from tinysec.support.files import refuse_inputs, replacing
 from tinysec.support.progress import note, working
 lazy from tinysec.api import Compiled
@@ -23,7 +15,6 @@ lazy from tinysec.report import evidence
 
 
 @click.command("bench")
-@model_argument("MODEL...|DIR")
 @click.option("--emulator", type=click.Choice(("qemu", "renode")), default="qemu")
 @click.option(
     "--placement",
@@ -38,7 +29,7 @@ lazy from tinysec.report import evidence
     show_default="with --report",
 )
 @click.option("--report", type=PATH, metavar="FILE.html", help="Write the evidence as one page.")
-@compile_options
+@takes_model("MODEL...|DIR")
 @json_option
 def command(
     model: tuple[Path, ...],

@@ -2,27 +2,25 @@ from pathlib import Path
 from typing import Any
 
 import click
-lazy from rich.console import Console
 
 from tinysec.cli.common import (
     PATH,
-    compile_options,
     force_option,
     json_option,
-    model_argument,
     name_of,
     open_model,
     print_json,
+    takes_model,
 )
 lazy from tinysec.report.board import memory_map, memory_table
+lazy from tinysec.report.terminal import as_text
 lazy from tinysec.run.image.firmware import board_files, build
 lazy from tinysec.support.files import OutputFolder
 
 
 @click.command("build")
-@model_argument()
 @click.option("-o", "--output", type=PATH, metavar="DIR", show_default="./NAME-firmware")
-@compile_options
+@takes_model()
 @force_option
 @json_option
 def command(
@@ -55,5 +53,5 @@ def command(
         f"{manifest.name} for {firmware.board.name}: "
         f"model {manifest.model_id:08x}, build {firmware.build_id}"
     )
-    Console().print(memory_table(firmware))
+    click.echo(as_text([memory_table(firmware)]))
     click.echo(f"Wrote {', '.join(images)} to {folder}")

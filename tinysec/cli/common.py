@@ -84,16 +84,15 @@ _COMPILE_OPTIONS = (
 )
 
 
-def compile_options[F: Callable[..., Any]](command: F) -> F:
-    """Adds the options of every command that compiles. Pass them all to ``open_model``."""
-    for option in reversed(_COMPILE_OPTIONS):
-        command = option(command)
-    return command
+def takes_model(metavar: str = "MODEL...") -> Callable[[F], F]:
+    """Adds the model's files, and the compiler's options. Pass them all to ``open_model``."""
 
+    def decorate(command: F) -> F:
+        for option in reversed(_COMPILE_OPTIONS):
+            command = option(command)
+        return click.argument("model", type=PATH, nargs=-1, required=True, metavar=metavar)(command)
 
-def model_argument(metavar: str = "MODEL...") -> Callable[[F], F]:
-    """Several files are the steps of one pipeline."""
-    return click.argument("model", type=PATH, nargs=-1, required=True, metavar=metavar)
+    return decorate
 
 
 def _is_export(model: tuple[Path, ...]) -> bool:

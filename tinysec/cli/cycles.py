@@ -3,11 +3,11 @@
 from pathlib import Path
 
 import click
-lazy from rich.console import Console
 
 from tinysec.cli.common import PATH, json_option, print_json
 from tinysec.support.options import DEFAULT_BOARD
 lazy from tinysec.report import cycles
+lazy from tinysec.report.terminal import as_text
 lazy from tinysec.targets.boards import load_board
 lazy from tinysec.timing.run import profile_program
 
@@ -60,9 +60,6 @@ def command(
     if as_json:
         print_json(cycles.as_json(result, listing))
         return
-    console = Console()
-    if not console.is_terminal:
-        console.width = 120
-    console.print(*cycles.summary(result), sep="\n")
+    click.echo(as_text(cycles.summary(result)))
     if listing:
         click.echo("\n".join(cycles.listing(result.profile.lines)))

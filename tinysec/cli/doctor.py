@@ -34,7 +34,7 @@ def command(as_json: bool) -> None:
         return
     rows = [
         [
-            tool["name"] + " (optional)" * (not tool["required"]),
+            tool["name"] if tool["required"] else f"{tool['name']} (optional)",
             tool["purpose"],
             tool["version"] if tool["found"] else "missing",
         ]

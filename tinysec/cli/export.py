@@ -5,23 +5,21 @@ import click
 
 from tinysec.cli.common import (
     PATH,
-    compile_options,
     force_option,
     json_option,
-    model_argument,
     name_of,
     open_model,
     print_json,
+    takes_model,
 )
 from tinysec.support.progress import note, working
 lazy from tinysec.ir.bundle import export_folder
 
 
 @click.command("export")
-@model_argument()
 @click.option("-o", "--output", type=PATH, metavar="DIR", show_default="./NAME")
 @click.option("--show-ir", is_flag=True, help="Also print the float and the integer ops.")
-@compile_options
+@takes_model()
 @force_option
 @json_option
 def command(

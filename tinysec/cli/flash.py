@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from tinysec.cli.common import compile_options, json_option, model_argument, open_model, print_json
+from tinysec.cli.common import json_option, open_model, print_json, takes_model
 lazy from tinysec.report.board import describe
 lazy from tinysec.run import probe
 lazy from tinysec.run.flash import flash
@@ -12,10 +12,9 @@ lazy from tinysec.run.image.firmware import build
 
 
 @click.command("flash")
-@model_argument()
 @click.option("--probe", "probe_id", metavar="ID", help="The probe's ID, or a part of it.")
 @click.option("--port", metavar="URL", help="The serial port.", show_default="the probe's own")
-@compile_options
+@takes_model()
 @json_option
 def command(
     model: tuple[Path, ...], probe_id: str | None, port: str | None, as_json: bool, **options: Any

@@ -81,7 +81,6 @@ def command(
         result = {"path": str(output), "patches": counts.total(), "passes": passes}
         print_json(result | {"classes": classes})
     else:
-        click.echo(
-            f"Wrote {output}: {counts.total():,} patches, {passes} pass{'es' * (passes > 1)}"
-        )
+        unit = "passes" if passes > 1 else "pass"
+        click.echo(f"Wrote {output}: {counts.total():,} patches, {passes} {unit}")
         click.echo(", ".join(f"{name} {count:,}" for name, count in classes.items()))

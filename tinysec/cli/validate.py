@@ -2,23 +2,22 @@ from pathlib import Path
 from typing import Any
 
 import click
-lazy from rich.console import Console
 
-from tinysec.cli.common import compile_options, json_option, model_argument, open_model, print_json
+from tinysec.cli.common import json_option, open_model, print_json, takes_model
 from tinysec.support.errors import TinysecError
 from tinysec.support.progress import note
 lazy from tinysec.bench.validate import model_cycles, validate
 lazy from tinysec.report.board import validation_json, validation_text
+lazy from tinysec.report.terminal import as_text
 lazy from tinysec.run.session import reached
 lazy from tinysec.targets.boards import load_board
 
 
 @click.command("validate")
-@model_argument("DIR")
 @click.option("--port", metavar="URL", help="The board's serial device, or a pyserial URL.")
 @click.option("--emulator", type=click.Choice(["renode"]), help="Run the board's image here.")
 @click.option("--rows", "most", type=click.IntRange(1), help="Send only the first so many rows.")
-@compile_options
+@takes_model("DIR")
 @json_option
 def command(
     model: tuple[Path, ...],
@@ -51,7 +50,7 @@ def command(
     if as_json:
         print_json(validation_json(*findings))
     else:
-        Console(highlight=False).print(*validation_text(*findings), sep="\n")
+        click.echo(as_text(validation_text(*findings)))
     if len(result.wrong):
         raise TinysecError(
             f"The firmware is not bit-exact on {len(result.wrong):,} rows, first on row "

@@ -87,7 +87,7 @@ class Interface:
             EntryPoint(**entry | {"role": Role(entry.get("role", Role.OTHER))})
             for entry in fields["entry_points"]
         )
-        typed = {
+        typed: dict[str, Any] = {
             "result": Format(fields["result"]),
             "row": tuple(map(Columns._make, fields["row"])),
             "entry_points": tuple(entries),

@@ -51,9 +51,9 @@ def memory_use(layout: Layout) -> Figure:
         axes.barh(names, 100, color="#e8ecf1")
         start = np.zeros(len(sizes))
         for title, kinds in _CONTENTS.items():
-            shares = [100 * held(memory, kinds) / size for memory, size in sizes.items()]
-            axes.barh(names, shares, left=start, label=title)
-            start += shares
+            percents = [100 * held(memory, kinds) / size for memory, size in sizes.items()]
+            axes.barh(names, percents, left=start, label=title)
+            start += percents
         axes.invert_yaxis()
         axes.set_xlabel("Share of the memory, %")
         figure.legend(loc="outside lower center", ncols=3)

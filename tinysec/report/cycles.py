@@ -5,11 +5,7 @@ from dataclasses import asdict
 from itertools import groupby
 from typing import Any
 
-from rich import box
-from rich.console import RenderableType
-from rich.table import Table
-from rich.text import Text
-
+from tinysec.report.page import Table
 from tinysec.timing.profile import GROUPS, Call, Estimate, Line
 from tinysec.timing.run import ProgramProfile
 
@@ -48,14 +44,6 @@ def _call(call: Call) -> dict[str, int]:
     }
 
 
-def _table(*headers: str) -> Table:
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
-    table.add_column(headers[0], overflow="fold")
-    for header in headers[1:]:
-        table.add_column(header, justify="right", no_wrap=True)
-    return table
-
-
 def _figure(value: float) -> str:
     return f"{value:,.1f}".removesuffix(".0") if value < 1000 else f"{value:,.0f}"
 
@@ -64,15 +52,14 @@ def _span(estimate: Estimate) -> list[str]:
     return [f"{estimate.nominal:,}", f"{estimate.low:,} to {estimate.high:,}"]
 
 
-def summary(result: ProgramProfile) -> Iterator[RenderableType]:
+def summary(result: ProgramProfile) -> Iterator[str | Table]:
     profile, board = result.profile, result.board
     memory = "zero-wait memory" if result.memory == "tcm" else f"the memories of {board.name}"
     mean = profile.total.cycles
-    yield Text(
+    yield (
         f"{result.function}: {_figure(mean)} modelled cycles a call in {memory} "
         f"({mean / board.clock_hz * 1e6:,.3f} us at {board.clock_hz / 1e6:g} MHz)."
     )
-    calls = _table("call", "instructions", "warm", "range", "cold", "range")
     numbered = list(enumerate(profile.calls, 1))
     shown = [(str(number), call) for number, call in numbered[:_CALLS_SHOWN]]
     if len(numbered) > _CALLS_SHOWN:
@@ -80,19 +67,17 @@ def summary(result: ProgramProfile) -> Iterator[RenderableType]:
             (f"{word} of {len(numbered):,}", pick(profile.calls, key=lambda c: c.warm.nominal))
             for word, pick in (("fastest", min), ("slowest", max))
         ]
-    for label, call in shown:
-        calls.add_row(label, f"{call.instructions:,}", *_span(call.warm), *_span(call.cold))
-    yield calls
-    functions = _table("own, in a mean call", "instructions", "cycles", *GROUPS, "limit")
-    for name, cost in sorted(profile.functions.items(), key=lambda item: -item[1].cycles):
-        functions.add_row(Text(name), *map(_figure, asdict(cost).values()))
-    yield functions
-    yield Text(
+    calls = [[label, f"{c.instructions:,}", *_span(c.warm), *_span(c.cold)] for label, c in shown]
+    yield Table(("call", "instructions", "warm", "range", "cold", "range"), calls)
+    slowest = sorted(profile.functions.items(), key=lambda item: -item[1].cycles)
+    functions = [[name, *map(_figure, asdict(cost).values())] for name, cost in slowest]
+    yield Table(("own, in a mean call", "instructions", "cycles", *GROUPS, "limit"), functions)
+    yield (
         f"With branches always predicted: {_figure(profile.always_right)} cycles. "
         f"Never predicted: {_figure(profile.always_wrong)}."
     )
     if profile.unknown_preloads and result.memory == "board":
-        yield Text(
+        yield (
             f"{_figure(profile.unknown_preloads)} PLDs a call have an address that the trace does "
             "not reveal, and are modelled as fetching nothing."
         )

@@ -75,7 +75,7 @@ def to_csv(found: Detection) -> str:
     ]
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(["patch", "start_s", "verdict", *(["label"] * (found.truth is not None))])
+    writer.writerow(["patch", "start_s", "verdict", *([] if found.truth is None else ["label"])])
     for patch, verdict in enumerate(found.verdicts):
         truth = [] if found.truth is None else [cells[found.truth[patch]]]
         writer.writerow([patch, f"{found.seconds(patch):.6f}", cells[verdict], *truth])

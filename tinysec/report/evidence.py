@@ -1,7 +1,6 @@
 """The page that an engineer hands to a review."""
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -11,11 +10,12 @@ from tinysec.bench.result import BenchResult
 from tinysec.ir import Array
 from tinysec.ir.bundle import Bundle
 from tinysec.report import charts, page, summary
-from tinysec.report.page import Block, Bullets, Cell, Facts, Listing, Note, Section, Table
+from tinysec.report.answers import confusion_table
+from tinysec.report.page import Bullets, Cell, Element, Facts, Listing, Note, Section, Table
 from tinysec.report.summary import count, microseconds, size
 from tinysec.targets.placement import TITLES
 
-_MOST_CLASSES = 40  # past this, a confusion matrix becomes a list of its commonest mistakes
+_WIDEST = 40  # classes in a confusion matrix
 _LISTED = 12
 _SLICE_BYTES = 1024
 
@@ -41,11 +41,11 @@ def render(
         Section("Bit flips", _bit_flips(bundle, result, evidence)),
         Section("Reproducing the build", _provenance(bundle, evidence, command)),
     ]
-    blocks: list[Block] = [
+    blocks: list[Element] = [
         *([Note(bundle.change)] if bundle.change else []),
         f"{(bundle.shrunk or bundle.model).description}: {bundle.model.n_features:,} features, "
-        f"{len(bundle.model.classes):,} classes. {summary.verdict(result)[0]}",
-        _headline(result),
+        f"{len(bundle.model.classes):,} classes. {summary.headline(result)[0]}",
+        _key_figures(result),
         Note(
             "Every cycle count on this page is modelled: an emulator ran the code, and a timing "
             "model replayed its trace. None was measured on silicon. The command tinysec validate "
@@ -56,14 +56,12 @@ def render(
     return page.render(f"Evidence for {result.name}", blocks)
 
 
-def _headline(result: BenchResult) -> Facts:
+def _key_figures(result: BenchResult) -> Facts:
     def time(cycles: float) -> Cell:
         return Cell(f"{microseconds(cycles, result.clock_hz)} us", f"{count(cycles)} cycles")
 
     facts: dict[str, str | Cell] = {
-        "Agreement": Cell(
-            f"{result.agreement:.2%}", f"{result.rows:,} {'synthetic ' * result.synthetic}rows"
-        ),
+        "Agreement": Cell(f"{result.agreement:.2%}", summary.rows_of(result)),
         "Mean latency": time(result.speed.cycles.mean),
         "Worst case": time(result.cycles_worst_case),
         "Flash": size(result.flash_bytes),
@@ -75,40 +73,24 @@ def _headline(result: BenchResult) -> Facts:
 
 def _answers(
     bundle: Bundle, result: BenchResult, rows: Array, expected: Array, truth: Array | None
-) -> list[Block]:
+) -> list[Element]:
     labels, actual = bundle.model.labels, bundle.run(rows).index
-    blocks: list[Block] = [
-        summary.verdict(result)[1],
-        _confusion(expected, actual, labels, "model", "The model against the C."),
+    blocks: list[Element] = [
+        summary.headline(result)[1],
+        confusion_table(expected, actual, labels, "model", "The model against the C.", _WIDEST),
     ]
     if truth is not None and (known := truth >= 0).any():
         ours, theirs = (np.mean(side[known] == truth[known]) for side in (actual, expected))
         caption = f"The labels against the C: accuracy {ours:.2%}; the model's, {theirs:.2%}."
-        blocks.append(_confusion(truth[known], actual[known], labels, "label", caption))
+        blocks.append(
+            confusion_table(truth[known], actual[known], labels, "label", caption, _WIDEST)
+        )
     return blocks
 
 
-def _confusion(
-    given: Array, actual: Array, labels: Sequence[str], side: str, caption: str
-) -> Table:
-    pairs = Counter(zip(given.tolist(), actual.tolist(), strict=True))
-    names = dict(enumerate(labels))
-    if min(map(min, pairs)) < 0:
-        names[-1] = "(no answer)"
-    if len(names) > _MOST_CLASSES:
-        mistakes = [(names[a], names[b], count(n)) for (a, b), n in pairs.most_common() if a != b]
-        same = ("any", "the same", count(np.sum(given == actual)))
-        return Table((side, "the C", "rows"), [same, *mistakes[:_LISTED]], caption, (0, 1))
-    rows = [
-        [name, *(Cell(count(pairs[a, b]), strong=pairs[a, b] > 0) for b in names)]
-        for a, name in names.items()
-    ]
-    return Table((f"{side} \\ C", *names.values()), rows, caption)
-
-
-def _formats(bundle: Bundle) -> list[Block]:
+def _formats(bundle: Bundle) -> list[Element]:
     program = bundle.program
-    blocks: list[Block] = [f"Arithmetic: {program.format}."]
+    blocks: list[Element] = [f"Arithmetic: {program.format}."]
     if program.steps:
         rows = [
             [step.name, step.format, "-" if step.error is None else f"{step.error:.4%}"]
@@ -121,12 +103,12 @@ def _formats(bundle: Bundle) -> list[Block]:
     return [*blocks, Bullets(program.notes)] if program.notes else blocks
 
 
-def _cycles(result: BenchResult) -> list[Block]:
+def _cycles(result: BenchResult) -> list[Element]:
     layers = summary.layer_table(result), charts.cycles_by_cause(result.layers)
     return [summary.speed_table(result), *layers]
 
 
-def _worst_case(result: BenchResult) -> list[Block]:
+def _worst_case(result: BenchResult) -> list[Element]:
     worst, bound = result.cycles_worst_case, result.stack_bound_bytes
     rows = [
         ["cycles", count(worst), count(result.speed.cycles_cold.max)],
@@ -144,7 +126,7 @@ def _worst_case(result: BenchResult) -> list[Block]:
     ]
 
 
-def _memory(result: BenchResult, evidence: Evidence) -> list[Block]:
+def _memory(result: BenchResult, evidence: Evidence) -> list[Element]:
     layout = evidence.layout
     rows = []
     for memory, title in TITLES.items():
@@ -165,16 +147,16 @@ def _memory(result: BenchResult, evidence: Evidence) -> list[Block]:
     ]
 
 
-def _budget(search: Mapping[str, Any] | None) -> list[Block]:
+def _budget(search: Mapping[str, Any] | None) -> list[Element]:
     if not search:
         return []
 
     def row(point: Mapping[str, Any], chosen: bool) -> list[object]:
         latency = "-" if point["latency_us"] is None else f"{point['latency_us']:,.1f}"
         scores = f"{point['score']:.2%}", f"{point['agreement']:.2%}"
-        verdicts = ("yes" if point[key] else "no" for key in ("fits", "passes"))
-        means = Cell(point["means"], "chosen" * chosen, strong=chosen)
-        return [means, latency, size(point["flash_bytes"]), *scores, *verdicts]
+        marks = ("yes" if point[key] else "no" for key in ("fits", "passes"))
+        means = Cell(point["means"], "chosen" if chosen else "", strong=chosen)
+        return [means, latency, size(point["flash_bytes"]), *scores, *marks]
 
     points = [row(point, i == search["chosen"]) for i, point in enumerate(search["points"])]
     score = "macro F1" if search["labelled"] else "score"
@@ -194,7 +176,7 @@ def _budget(search: Mapping[str, Any] | None) -> list[Block]:
     ]
 
 
-def _bit_flips(bundle: Bundle, result: BenchResult, evidence: Evidence) -> list[Block]:
+def _bit_flips(bundle: Bundle, result: BenchResult, evidence: Evidence) -> list[Element]:
     name, upsets, rows = result.name, evidence.upsets, evidence.upset_rows
     if not upsets:
         return ["The model reads no constants, so it has no weights to flip."]
@@ -208,7 +190,7 @@ def _bit_flips(bundle: Bundle, result: BenchResult, evidence: Evidence) -> list[
         caught = [upset.caught for upset in upsets if effect(upset.changed) == level]
         table.append([title, len(caught), sum(caught)])
     caught_in_all = sum(upset.caught for upset in upsets)
-    blocks: list[Block] = [
+    blocks: list[Element] = [
         f"Radiation flips bits in memory. Each of {len(upsets)} runs under QEMU flipped one random "
         f"bit of the constants, answered {rows:,} rows, and called {name}_self_test. It caught "
         f"{caught_in_all} of the {len(upsets)}. Its CRC-32 covers the constants, not the code.",
@@ -235,7 +217,7 @@ def _bit_flips(bundle: Bundle, result: BenchResult, evidence: Evidence) -> list[
     return blocks
 
 
-def _provenance(bundle: Bundle, evidence: Evidence, command: str) -> list[Block]:
+def _provenance(bundle: Bundle, evidence: Evidence, command: str) -> list[Element]:
     manifest = bundle.manifest
     caps = [f"{memory} {size(cap)}" for memory, cap in manifest.caps.items() if cap is not None]
     facts = {

@@ -84,10 +84,10 @@ class Listing:
 @dataclass(frozen=True)
 class Section:
     title: str
-    blocks: Sequence[Block]
+    blocks: Sequence[Element]
 
 
-type Block = str | Table | Figure | Facts | Bullets | Note | Listing | Section
+type Element = str | Table | Figure | Facts | Bullets | Note | Listing | Section
 
 
 @contextmanager
@@ -108,6 +108,6 @@ def plotting(
         yield figure, figure.subplots(rows, columns, **subplots)
 
 
-def render(title: str, blocks: Sequence[Block]) -> str:
+def render(title: str, blocks: Sequence[Element]) -> str:
     """A whole page. A plain string is a paragraph; sections nest, and head the contents."""
     return assets.render("report/page.html.j2", title=title, blocks=blocks, version=__version__)

@@ -51,7 +51,7 @@ def span(ends: Range | None) -> str:
 def summary(result: BenchResult) -> list[str | Table]:
     return [
         *([result.shrunk] if result.shrunk else []),
-        *verdict(result),
+        *headline(result),
         speed_table(result),
         *memory_lines(result),
         layer_table(result),
@@ -59,17 +59,18 @@ def summary(result: BenchResult) -> list[str | Table]:
     ]
 
 
-def verdict(result: BenchResult) -> list[str]:
-    rows, advice = f"{result.rows:,} rows", ""
-    if result.synthetic:
-        rows = f"{result.rows:,} synthetic rows"
-        advice = " Give real rows with --data: both agreement and cycles depend on them."
+def rows_of(result: BenchResult) -> str:
+    return f"{result.rows:,} {'synthetic rows' if result.synthetic else 'rows'}"
+
+
+def headline(result: BenchResult) -> list[str]:
+    advice = " Give real rows with --data: both agreement and cycles depend on them."
     emulator = {"qemu": "QEMU", "renode": "Renode"}[result.emulator]
     return [
         f"{result.name} ({result.backend} backend) on {result.board} at "
         f"{result.clock_hz / 1e6:g} MHz, {PLACEMENTS[result.placement]}.",
-        f"Bit-exact under {emulator} on {rows}, and agrees with the model on "
-        f"{result.agreement:.2%} of them.{advice}",
+        f"Bit-exact under {emulator} on {rows_of(result)}, and agrees with the model on "
+        f"{result.agreement:.2%} of them.{advice if result.synthetic else ''}",
     ]
 
 

@@ -14,7 +14,7 @@ import serial
 from numpy.typing import NDArray
 lazy from serial.tools import list_ports
 
-from tinysec.run.protocol import END, REPLY, Command, Frame, Identity, Status
+from tinysec.run.protocol import END, REPLY, Command, Identity, SerialFrame, Status
 from tinysec.support.errors import TinysecError
 
 _READ_SECONDS = 0.05
@@ -24,7 +24,7 @@ _SELF_TEST_CAUSES = {1: "its weights fail their CRC", 2: "it gets a known answer
 
 
 @dataclass(frozen=True)
-class Replies:
+class TimedAnswers:
     index: NDArray[np.int32]
     cycles: NDArray[np.uint32]  # cycles only where Identity.counts_cycles
     scores: NDArray[np.int64]
@@ -35,7 +35,7 @@ class Link:
     port: Any  # an open pyserial port
     first_wait: float = 0.5  # seconds before a resend, beyond the time on the wire; it doubles
     patience: float = 7.0  # seconds before giving up on a request
-    watch: Callable[[], None] = lambda: None  # called while waiting; raises if the far end died
+    watch: Callable[[], None] = lambda: None  # called while waiting; raises if the other end died
     resends: int = 0
     identity: Identity = field(init=False)
     _position: int = field(init=False, default=0)
@@ -66,7 +66,7 @@ class Link:
         rows: NDArray[np.uint8],
         fixed: bool = False,
         advance: Callable[[float], None] = lambda _rows: None,
-    ) -> Replies:
+    ) -> TimedAnswers:
         """Answers for packed rows, which continue the stream of the earlier ones."""
         shape = self.identity
         if rows.shape[1] != shape.row_bytes:
@@ -85,7 +85,7 @@ class Link:
             answers[start : start + len(batch)] = np.frombuffer(body, answer, len(batch))
             self._position += len(batch)
             advance(len(batch))
-        return Replies(answers["index"], answers["cycles"], answers["scores"])
+        return TimedAnswers(answers["index"], answers["cycles"], answers["scores"])
 
     def _ask_identity(self, command: Command) -> Identity:
         identity = Identity.decode(self._exchange(command, b"", 0))
@@ -98,7 +98,7 @@ class Link:
 
     def _exchange(self, command: Command, body: bytes, reply_bytes: int) -> bytes:
         self._sequence = (self._sequence + 1) & 0xFFFF
-        request = Frame(command, Status.OK, self._sequence, self._position, body)
+        request = SerialFrame(command, Status.OK, self._sequence, self._position, body)
         encoded = request.encode()
         on_wire = (len(encoded) + reply_bytes) * _BITS_PER_BYTE / self.port.baudrate
         wait = self.first_wait + 2 * on_wire
@@ -120,7 +120,9 @@ class Link:
             "the port and --board, close any terminal that has it open, and run `tinysec flash`."
         )
 
-    def _await_reply(self, request: Frame, reply_bytes: int, deadline: float) -> Frame | None:
+    def _await_reply(
+        self, request: SerialFrame, reply_bytes: int, deadline: float
+    ) -> SerialFrame | None:
         wanted = (request.command | REPLY, request.sequence, request.position)
         while time.monotonic() < deadline:
             missing = max(reply_bytes - len(self._received), self.port.in_waiting, 1)
@@ -128,12 +130,12 @@ class Link:
             if not data:
                 self.watch()
             *pieces, self._received = (self._received[-_LONGEST_REPLY:] + data).split(END)
-            for frame in filter(None, map(Frame.decode, pieces)):
+            for frame in filter(None, map(SerialFrame.decode, pieces)):
                 if (frame.command, frame.sequence, frame.position) == wanted:
                     return frame
         return None
 
-    def _accept(self, reply: Frame) -> bytes:
+    def _accept(self, reply: SerialFrame) -> bytes:
         if reply.status == Status.OK:
             return reply.body
         if reply.status == Status.SELF_TEST_FAILED:

@@ -39,7 +39,7 @@ class Status(IntEnum):
 
 
 @dataclass(frozen=True)
-class Frame:
+class SerialFrame:
     command: int
     status: int = Status.OK
     sequence: int = 0
@@ -52,7 +52,7 @@ class Frame:
         return END + plain.replace(_ESCAPE, b"\xdb\xdd").replace(END, b"\xdb\xdc") + END
 
     @classmethod
-    def decode(cls, escaped: bytes) -> Frame | None:
+    def decode(cls, escaped: bytes) -> SerialFrame | None:
         """The frame that lay between two END bytes, or None if that was anything else."""
         plain = escaped.replace(b"\xdb\xdc", END).replace(b"\xdb\xdd", _ESCAPE)
         content = plain[_CRC.size :]

@@ -5,7 +5,7 @@ import numpy as np
 from tinysec.bench import BenchResult
 from tinysec.data.simulators.geo.scenarios import SCENARIOS
 from tinysec.report import page
-from tinysec.report.page import Block, Bullets, Cell, Facts, Note, Section, Table
+from tinysec.report.page import Bullets, Cell, Element, Facts, Note, Section, Table
 from tinysec.studies.geo import figures, published
 from tinysec.studies.geo.detectors import MAIN, METHODS
 from tinysec.studies.geo.forests import VARIANTS
@@ -62,14 +62,14 @@ def render(results: Results) -> str:
     return page.render("Jamming detection on a GEO uplink", blocks)
 
 
-def _summary(results: Results) -> list[Block]:
+def _summary(results: Results) -> list[Element]:
     paper, robust = (results.moving[name].total for name in MAIN)
 
     def pair(scenario: str, rate: str, digits: int = 2) -> Cell:
         theirs, ours = (getattr(results.scenarios[scenario][name].total, rate) for name in MAIN)
         return Cell(f"{percent(ours, digits)}%", f"the published rule: {percent(theirs, 1)}%")
 
-    blocks: list[Block] = [
+    blocks: list[Element] = [
         f"This page repeats the experiments of \N{LEFT DOUBLE QUOTATION MARK}{published.TITLE}"
         "\N{RIGHT DOUBLE QUOTATION MARK} on our own simulator. It compares the published rule "
         "(paper) with tinysec's default detector (robust). Every score comes from the compiled "

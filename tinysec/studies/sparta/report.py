@@ -8,7 +8,7 @@ from typing import Any
 from tinysec.data.simulators.sparta.schedule import CLASSES, PASS_SLOTS
 from tinysec.data.simulators.sparta.uplink import PROFILES
 from tinysec.report import page
-from tinysec.report.page import Block, Bullets, Cell, Facts, Note, Section, Table
+from tinysec.report.page import Bullets, Cell, Element, Facts, Note, Section, Table
 from tinysec.report.training import settings_text
 from tinysec.studies.sparta import figures, published
 from tinysec.studies.sparta.figures import NAMES, Results
@@ -60,8 +60,8 @@ def render(findings: Findings, results: Results) -> str:
     )
 
 
-def _headline(results: Results) -> list[Block]:
-    blocks: list[Block] = []
+def _headline(results: Results) -> list[Element]:
+    blocks: list[Element] = []
     for profile, targets in results["targets"].items():
         cards: dict[str, str | Cell] = {}
         for name, (label, form, relation) in _TARGET_TEXT.items():
@@ -89,7 +89,7 @@ def _headline(results: Results) -> list[Block]:
     ]
 
 
-def _method(plan: Plan, results: Results) -> list[Block]:
+def _method(plan: Plan, results: Results) -> list[Element]:
     small, large = (f"{size.train_rows:,}" for size in (plan.small, plan.large))
     widths = "-".join(map(str, (4096, *plan.hidden, len(CLASSES))))
     fused = "Those summaries, command and telemetry features, and their averages over earlier slots"
@@ -127,7 +127,7 @@ def _estimate(
     return Cell(f"{value:{form}}", note)
 
 
-def _profile(findings: Findings, results: Results, profile: str) -> list[Block]:
+def _profile(findings: Findings, results: Results, profile: str) -> list[Element]:
     models = results["profiles"][profile]
     overall = []
     for model, result in models.items():
@@ -215,7 +215,7 @@ def _costs(models: Results) -> Table:
     )
 
 
-def _theory(profiles: Results) -> list[Block]:
+def _theory(profiles: Results) -> list[Element]:
     def shown(name: str, form: str) -> Callable[[Any], str]:
         return lambda r: format(r["theory"][name], form) if r["theory"][name] else _TO
 
