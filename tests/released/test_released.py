@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import subprocess
 import tarfile
 from pathlib import Path
 
@@ -14,6 +15,10 @@ import tinysec
 from tests.host import STRICT, run_on_host
 from tinysec.cli import main
 from tinysec.data.tables import rows_for
+from tinysec.ir.bundle import Bundle
+from tinysec.run import renode
+from tinysec.support.assets import FIRMWARE
+from tinysec.support.errors import TinysecError
 from tinysec.targets.boards import load_board
 
 ARCHIVE = Path(__file__).with_name("0.1.0.tar.xz")
@@ -59,6 +64,43 @@ def test_an_export_runs_on_the_emulator(name, emulator):
     data, then = recorded(name)
     result = json.loads(run(f"bench exports/{name} --data {data} --json").stdout)
     assert (result["bit_exact"], result["rows"]) == (True, len(then["index"]))
+
+
+@pytest.mark.parametrize("name", EXPORTS)
+def test_the_migrated_manifest_describes_the_stored_header(name):
+    bundle = Bundle.load(Path("exports", name))
+    header = " ".join(bundle.sources[f"{bundle.manifest.name}.h"].split())
+    for entry in bundle.manifest.interface.entry_points:
+        assert entry.prototype in header
+    bundle.write(Path("copy"))
+    assert json.loads(Path("copy/manifest.json").read_text())["version"] == 2
+    assert Bundle.load(Path("copy")).manifest == bundle.manifest
+
+
+@pytest.mark.parametrize("name", ["shortcut", "robust", "best"])
+def test_cmake_alone_builds_the_same_firmware_from_both_formats(name, emulator):
+    Bundle.load(Path("exports", name)).write(Path("copy"))
+    images = []
+    for number, export in enumerate((Path("exports", name), Path("copy"))):
+        folder = f"build{number}"
+        configure = ["-S", FIRMWARE, "-B", folder, f"-DTINYSEC_EXPORT={export.resolve()}"]
+        for arguments in (configure, ["--build", folder]):
+            subprocess.run(["cmake", *arguments], check=True)
+        images.append(Path(folder, "firmware.bin").read_bytes())
+    assert images[0] == images[1]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["shortcut", "robust"])
+def test_an_export_validates_on_its_firmware(name, emulator):
+    try:
+        renode.find()
+    except TinysecError:
+        pytest.skip("needs Renode")
+    line = f"validate exports/{name} --data {recorded(name)[0]} --emulator renode --rows 200 --json"
+    result = json.loads(run(line).stdout)
+    assert result["bit_exact"]
+    assert result["firmware"]["kind"] == {"shortcut": "classifier", "robust": "detector"}[name]
 
 
 def test_an_export_is_written_out_again_whole():
