@@ -1,6 +1,7 @@
 """A peer that computed something else would make every ratio meaningless."""
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -12,7 +13,9 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
+from sklearn.tree import DecisionTreeClassifier
 
+from tinysec.bench.cache import digest_of_logic
 from tinysec.bench.harness import QemuProgram
 from tinysec.bench.peers import build, peers_for
 from tinysec.bench.peers.peer import CannotTake, Peer, PeerCode, Task
@@ -44,6 +47,7 @@ def mlp(activation):
 
 CASES = {
     "imputed": (make_pipeline(SimpleImputer(), *scaled(LogisticRegression())), 2, "CMSIS-NN int8"),
+    "library products": (scaled(mlp("relu")), 3, "CMSIS-DSP float"),
     "tanh": (scaled(mlp("tanh")), 3, "CMSIS-NN int8"),
     "binary mlp": (scaled(mlp("relu")), 2, "emlearn float"),
     "logistic mlp": (scaled(mlp("logistic")), 3, BLOCKED),
@@ -51,6 +55,7 @@ CASES = {
     "binary rbf": (scaled(PCA(3), SVC()), 2, "m2cgen"),
     "poly": (scaled(PCA(3), SVC(kernel="poly", coef0=1)), 3, "m2cgen"),
     "scaled forest": (scaled(forest()), 3, "emlearn int16"),
+    "loadable forest": (scaled(forest()), 3, "emlearn loadable"),
     "projected forest": (scaled(PCA(5), forest()), 3, "float loop"),
 }
 
@@ -71,6 +76,33 @@ def test_a_peer_gives_scikit_learns_answers(table, estimator, classes, peer):
         assert np.mean(answers == estimator.predict(rows)) >= least
 
 
+@pytest.mark.parametrize("peer", ["emlearn int16", "emlearn float"])
+def test_every_build_agrees_and_the_hints_follow_the_training_rows(peer):
+    rows = np.random.default_rng(0).normal(size=(200, 11)).astype(np.float32)
+    labels = (rows[:, 0] > 1) + 2 * (rows[:, 10] > -1)
+    estimator = DecisionTreeClassifier(random_state=0).fit(rows, labels)
+    task = Task(import_model(estimator), rows, Options(), ROOM, clang=True)
+    hints = re.findall(r"EXPECT\(\(features.*, (\d)\)\)", PEERS[peer].convert(task).source)
+    tree = estimator.tree_
+    left, right = (side[side >= 0] for side in (tree.children_left, tree.children_right))
+    assert list(map(int, hints)) == list(tree.n_node_samples[left] >= tree.n_node_samples[right])
+    for built in build.builds(PEERS[peer], task):
+        layout = lay_out(built.model_object, {}, load_board(), Options())
+        answers = QemuProgram(built.model_object, layout).answer(rows.view(np.uint8)).answers
+        assert np.mean(answers.index == labels) > 0.98, built.settings
+
+
+def test_cached_timings_outlive_a_renaming_but_not_a_changed_rule(tmp_path):
+    def digest(text):
+        (tmp_path / "rule.py").write_text(text)
+        return digest_of_logic(tmp_path / "rule.py")
+
+    first = digest('def wait(a, b):\n    "Old."\n    return a + 2 * b')
+    assert first == digest('import os\ndef hold(x, y):\n    "New."\n    return x + 2 * y  # why')
+    assert first != digest('def wait(a, b):\n    "Old."\n    return a + 3 * b')
+    assert first != digest('def wait(a, b):\n    "Old."\n    return b + 2 * a')
+
+
 def test_a_slow_compilation_is_stopped(linear, monkeypatch):
     steps = "\n".join(f"#define S{n + 1} S{n} S{n}" for n in range(20))
     source = (
@@ -89,11 +121,15 @@ def test_compare(cli, files):
     peers = {peer["name"]: peer for peer in result["peers"]}
     assert "no neural networks" in peers["m2cgen"]["status"]
     assert peers["m2cgen"]["cycles"] is None
-    for name in ("CMSIS-NN int8", "emlearn float", "float loop", BLOCKED):
+    for name in ("CMSIS-NN int8", "CMSIS-DSP float", "emlearn float", "float loop", BLOCKED):
         peer = peers[name]
         assert peer["status"] == "ok"
         assert peer["agreement"] > 0.95
-        assert peer["flash_bytes"] > 13 * 15
+        assert peer["flash_bytes"] == min(b["flash_bytes"] for b in peer["builds"]) > 13 * 15
+        coldest = min(peer["builds"], key=lambda built: built["cycles_cold"])
+        assert peer["cycles_cold"]["mean"] == coldest["cycles_cold"]
+        assert peer["flash_bytes_cold"] == coldest["flash_bytes"]
+        assert all(built["settings"].startswith("gcc") for built in peer["builds"])
         # The core starts at most one multiply a cycle, and none does over two MACs.
         assert peer["cycles"]["mean"] > (13 * 15 + 15 * 3) / 2
         assert (peer["cycles_fixed_input"] is not None) == (name == "CMSIS-NN int8")

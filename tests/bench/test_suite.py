@@ -10,6 +10,7 @@ CHECKOUT = Path(__file__).parents[2]
 def test_the_seed_draws_the_random_shapes():
     first, again, other = ([w.shape for w in workloads(None, seed)] for seed in (0, 0, 1))
     assert first == again != other
+    assert len({w.name for w in workloads(None, 0, 1)}) == len(first) + 3 * len(FAMILIES)
     assert {workload.family for workload in workloads(None, 0)} == set(FAMILIES)
 
 
@@ -19,8 +20,10 @@ def test_it_writes_its_figures_into_the_pages(cli, emulator, tmp_path):
     shutil.copy(CHECKOUT / "docs/benchmarks.md", tmp_path / "docs")
     ran = cli("suite", "--only", "lr, random 1", "--jobs", 1, "--write", tmp_path, "--json")
     (workload,) = json.loads(ran.stdout)["workloads"]
-    tools = [peer for peer in workload["peers"] if peer["status"] == "ok" and peer["is_tool"]]
-    lead = min(peer["cycles"]["mean"] for peer in tools) / workload["cycles"]["mean"]
+    flash = workload["placements"]["flash"]
+    tools = [peer for peer in flash["peers"] if peer["status"] == "ok" and peer["is_tool"]]
+    lead = min(peer["cycles_cold"]["mean"] for peer in tools) / flash["cycles_cold"]["mean"]
+    assert workload["baselines"]["float_loop_flash"] > 0
     (m2cgen,) = (peer for peer in workload["peers"] if peer["name"] == "m2cgen")
     assert workload["waits"]["converters"]["m2cgen"] > m2cgen["toolchain_seconds"]  # its imports
 
@@ -39,3 +42,4 @@ def test_it_refuses_early(cli, tmp_path):
     assert "<!-- headline -->" in cli("suite", "--write", tmp_path).stderr
     assert "spectral_scan/train.csv" in cli("suite", "--tables", tmp_path).stderr
     assert "No workload" in cli("suite", "--only", "nothing").stderr
+    assert "No workload" in cli("suite", "--family", "MLP", "--only", "forest").stderr

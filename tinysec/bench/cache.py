@@ -1,5 +1,6 @@
 """Remember slow results between runs, and time the work that is done."""
 
+import ast
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -13,6 +14,7 @@ from tinysec.support import assets
 
 T = TypeVar("T")
 _CACHE_BYTES = "1G"
+_NAME_FIELDS = ("id", "attr", "arg", "name")
 
 
 def remembered[T](call: Callable[..., T], *arguments: Any, key: object = None) -> T:
@@ -38,6 +40,22 @@ def digest_of(*paths: Path) -> str:
     files = [file for path in paths for file in (sorted(path.rglob("*")) or [path])]
     sources = [file for file in files if not file.is_dir() and "__pycache__" not in file.parts]
     return str(joblib.hash([file.read_bytes() for file in sources]))
+
+
+def digest_of_logic(*modules: Path) -> str:
+    """Of Python files, whatever their names for things, their imports, prose and layout."""
+    numbers: dict[object, int] = {}
+    tokens: list[object] = []
+    for module in modules:
+        code = ast.parse(module.read_bytes()).body
+        for statement in (s for s in code if not isinstance(s, ast.Import | ast.ImportFrom)):
+            for node in ast.walk(statement):
+                if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
+                    node.value.value = None  # a docstring, which the walk has yet to reach
+                name = next((getattr(node, f) for f in _NAME_FIELDS if hasattr(node, f)), None)
+                value = node.value if isinstance(node, ast.Constant) else None
+                tokens.append((type(node).__name__, numbers.setdefault(name, len(numbers)), value))
+    return str(joblib.hash(repr(tokens)))
 
 
 @contextmanager

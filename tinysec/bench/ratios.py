@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from tinysec.bench.result import BenchResult, Range, Speed
 
-INPUTS = ("float", "fixed")
+_WARM_FIGURES = {"float": "cycles", "fixed": "cycles_fixed_input"}
 
 
 @dataclass(frozen=True)
@@ -29,13 +29,13 @@ class Lead:
         return min(self.low, self.ratio, self.high) < 1
 
 
-def leads(result: BenchResult, tools: bool = True) -> Iterator[Lead]:
+def leads(result: BenchResult, tools: bool = True, cold: bool = False) -> Iterator[Lead]:
     """Against the tools, or else against the code that is tuned by hand."""
     rivals = [peer for peer in result.peers or () if peer.is_tool == tools]
     for placement, field in {result.placement: "speed", "tcm": "zero_wait"}.items():
-        for kind in INPUTS:
-            ours = _figures(getattr(result, field), kind)
-            theirs = {p.name: f for p in rivals if (f := _figures(getattr(p, field), kind))}
+        for kind, figure in ({"float": "cycles_cold"} if cold else _WARM_FIGURES).items():
+            ours = _figures(getattr(result, field), figure)
+            theirs = {p.name: f for p in rivals if (f := _figures(getattr(p, field), figure))}
             if ours and theirs:
                 fastest = min(theirs, key=lambda name: theirs[name][0])
                 low = min(ends.low for _, ends in theirs.values()) / ours[1].low
@@ -43,9 +43,6 @@ def leads(result: BenchResult, tools: bool = True) -> Iterator[Lead]:
                 yield Lead(placement, kind, fastest, ours[0], theirs[fastest][0], low, high)
 
 
-def _figures(speed: Speed | None, kind: str) -> tuple[float, Range] | None:
-    if speed and kind == "float":
-        return speed.cycles.mean, speed.cycles_range
-    if speed and speed.cycles_fixed_input and speed.cycles_fixed_input_range:
-        return speed.cycles_fixed_input.mean, speed.cycles_fixed_input_range
-    return None
+def _figures(speed: Speed | None, figure: str) -> tuple[float, Range] | None:
+    cycles = getattr(speed, figure, None)
+    return (cycles.mean, getattr(speed, f"{figure}_range")) if cycles else None

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from operator import attrgetter
 from typing import Any
 
 from tinysec.timing.profile import Cost
@@ -56,21 +57,41 @@ class LayerCost(Cost):
     macs: int
 
 
+@dataclass(frozen=True)
+class PeerBuild:
+    """A peer at one of its settings. The figures are means, from float input."""
+
+    settings: str  # the compiler, and its flags
+    flash_bytes: int
+    instructions: float
+    cycles: float
+    cycles_cold: float
+    cycles_zero_wait: float
+
+
 @dataclass(frozen=True, kw_only=True)
 class PeerResult:
+    """Cycles, instructions and flash each come from the build that does best on that figure."""
+
     name: str
     status: str  # MEASURED, or why the peer cannot take the model
     is_tool: bool = True
     is_converter: bool = False
-    settings: str | None = None
+    settings: str | None = None  # of the fastest warm build, as are the agreement and the RAM
     rows: int | None = None
     agreement: float | None = None
+    agreement_out_of_range: float | None = None  # a classifier's, on rows raised by 30 dB
     flash_bytes: int | None = None
+    flash_bytes_cold: int | None = None  # of the build that gave cycles_cold
     ram_bytes: int | None = None
     stack_bytes: int | None = None
     toolchain_seconds: float | None = None  # processor time to convert and compile
     speed: Speed | None = None
     zero_wait: Speed | None = None
+    builds: tuple[PeerBuild, ...] = ()
+
+    def best(self, figure: str) -> PeerBuild:
+        return min(self.builds, key=attrgetter(figure))
 
     def to_json(self) -> dict[str, Any]:
         return _flattened(self)

@@ -41,6 +41,7 @@ def run_bench(
     emulator: str = "qemu",
     placement: str = "board",
     compare: bool = False,
+    clang: bool = False,
     timed_rows: int | None = None,
     expected: Array | None = None,
 ) -> BenchResult:
@@ -49,6 +50,7 @@ def run_bench(
     ``options`` give the board, the caps and the CMSIS-NN tree; by default, those of the export.
     Without ``rows``, synthetic ones stand in. ``timed_rows`` lowers how many are traced.
     ``expected`` has the library's class for each row; by default, the imported model's.
+    With ``clang``, a comparison builds the peers with that compiler too.
     """
     manifest, model = bundle.manifest, bundle.shrunk or bundle.model
     options = options or replace(Options(board=manifest.board), **manifest.caps)  # type: ignore[arg-type]
@@ -103,7 +105,7 @@ def run_bench(
     if not compare:
         return result
     zero_wait = measure(link_export(bundle, options, "tcm"), manifest.interface, packed)[0]
-    peers = compare_peers(bundle, rows, timed, options, placement)
+    peers = compare_peers(bundle, rows, timed, options, placement, clang)
     return replace(result, zero_wait=zero_wait, peers=peers)
 
 

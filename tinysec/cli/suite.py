@@ -14,14 +14,24 @@ lazy from tinysec.report.terminal import as_text
 @click.command("suite")
 @click.option("--tables", type=PATH, metavar="DIR", help="Holds spectral_scan/ and opssat_ad/.")
 @click.option("--only", multiple=True, metavar="TEXT", help="Run the workloads named with TEXT.")
-@click.option("--seed", type=click.IntRange(0), default=1, help="Draws the random shapes.")
+@click.option("--family", multiple=True, metavar="TEXT", help="Run the families named with TEXT.")
+@click.option(
+    "--seed", type=click.IntRange(0), multiple=True, default=[1], help="Draws the random shapes."
+)
+@click.option(
+    "--placement",
+    type=click.Choice(("flash", "board")),
+    help="Run this placement alone, which is quicker.",
+)
 @click.option("--jobs", type=click.IntRange(1), default=2, help="Workloads to run at once.")
 @click.option("--write", type=PATH, metavar="CHECKOUT", help="Update its README and docs.")
 @json_option
 def command(
     tables: Path | None,
     only: tuple[str, ...],
-    seed: int,
+    family: tuple[str, ...],
+    seed: tuple[int, ...],
+    placement: str | None,
     jobs: int,
     write: Path | None,
     as_json: bool,
@@ -30,17 +40,20 @@ def command(
 
     The first run trains the models and builds the peers. Later runs reuse both.
     """
+    if write and placement:
+        raise click.UsageError("The pages show both placements. Leave out --placement.")
     chosen = [
         workload
-        for workload in workloads(tables, seed)
-        if not only or any(text.casefold() in workload.name.casefold() for text in only)
+        for workload in workloads(tables, *seed)
+        if _has_any(workload.name, only) and _has_any(workload.family, family)
     ]
     if not chosen:
         raise TinysecError('No workload has that in its name. Try "forest", "digits" or "random".')
     if write:
         suite.check_pages(write)
     outcomes = []
-    for outcome in run_suite(chosen, jobs):
+    placements = [placement] if placement else ["flash", "board"]
+    for outcome in run_suite(chosen, placements, jobs, waits=bool(write)):
         outcomes.append(outcome)
         note(f"[{len(outcomes)}/{len(chosen)}] {suite.one_line(outcome)}")
     if write:
@@ -49,3 +62,7 @@ def command(
         print_json(suite.to_json(outcomes))
     else:
         click.echo(as_text(suite.tables(outcomes).values()))
+
+
+def _has_any(name: str, texts: tuple[str, ...]) -> bool:
+    return not texts or any(text.casefold() in name.casefold() for text in texts)

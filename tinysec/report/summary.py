@@ -152,7 +152,9 @@ def peer_blocks(result: BenchResult) -> list[str | Table]:
         for kind, figures in _peer_figures(side.speed, side.zero_wait).items()
     ]
     header = ("", "input", "cycles", "range", "zero-wait", "instructions", "flash", "RAM", "agrees")
-    caption = "The same compiler, rows and timing model for all; each peer at its fastest setting."
+    caption = (
+        "The same compiler, rows and timing model for all; each figure from a peer's best build."
+    )
     blocks: list[str | Table] = [Table(header, rows, caption, text_columns=(0, 1))]
     lead_rows = [
         [

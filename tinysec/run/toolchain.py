@@ -8,6 +8,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from tinysec.run import process
@@ -75,7 +76,12 @@ def require(name: str) -> Path:
 
 def version(name: str) -> str:
     """The first line of the tool's ``--version``."""
-    output = process.run([require(name), "--version"], what=f"{name} --version", timeout=60)
+    return version_of(require(name))
+
+
+@cache
+def version_of(tool: Path) -> str:
+    output = process.run([tool, "--version"], what=f"{tool.name} --version", timeout=60)
     return output.partition("\n")[0].strip()
 
 

@@ -114,4 +114,8 @@ def _layer(stage: Linear, x: Array, given: _Format) -> tuple[dict[str, Any], Arr
 
 
 # -Ofast is the level of Arm's own build.
-PEERS = (Peer("CMSIS-NN int8", _convert, ("-Ofast", "-Ofast -funroll-loops")),)
+_SETTINGS = (
+    *("gcc -Ofast -DSTRIDE=8", "gcc -Ofast -funroll-loops -DSTRIDE=8", "gcc -O2 -DSTRIDE=4"),
+    *("gcc -Os", "clang -O3 -DSTRIDE=8", "clang -Os -DSTRIDE=4"),
+)
+PEERS = (Peer("CMSIS-NN int8", _convert, _SETTINGS),)

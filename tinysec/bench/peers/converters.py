@@ -4,7 +4,10 @@ Each is given the folded model, rebuilt with the attributes that it reads from a
 gets pipelines too, which neither takes by itself, and an export's folder is enough to compare.
 """
 
+import re
+from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -18,7 +21,7 @@ lazy from sklearn.svm import SVC
 lazy from sklearn.tree import DecisionTreeClassifier
 
 from tinysec.bench.peers import capped
-from tinysec.bench.peers.peer import FAST_MATH, CannotTake, Peer, PeerCode, Task, render
+from tinysec.bench.peers.peer import CannotTake, Peer, PeerCode, Task, narrowest, render
 from tinysec.bench.peers.plain import front
 from tinysec.bench.peers.port import Port, port_of, radial_form, require_room, tail_of
 from tinysec.ir.forest import NO_CHILD, AverageLeaves, Forest, Trees
@@ -28,8 +31,11 @@ from tinysec.passes.fold import Distances, Linear
 _INT16_REACH = 30_000
 _IMMEDIATE_REACH = 254  # a threshold up to 255 fits inside the compare instruction
 _M2CGEN_TERMS = 20_000  # it writes no loops: each weight and each leaf's share is a term of its own
-_EMLEARN_FEATURES = 10_000
-_TREE_SETTINGS = ("-O2 -ffast-math",)  # -O1, -O3, -Os and -fno-inline are no faster
+_EMLEARN_FEATURES = {"inline": 10_000, "loadable": 127}
+_LOADABLE_CLASSES = 127
+_HINTED = "-O2 -DEXPECT=__builtin_expect -DSTRIDE=8"  # -O1, -O3 and -fno-inline are no faster
+_TREE_SETTINGS = (f"gcc {_HINTED}", "gcc -Os", f"clang {_HINTED}")
+_LOADABLE_SETTINGS = ("gcc -Os", "gcc -O2 -DSTRIDE=4", "clang -Oz")
 
 
 def _trees(forest: Trees, leaves: AverageLeaves) -> list[SimpleNamespace]:
@@ -63,20 +69,40 @@ def _require_one_ensemble(forest: Forest) -> None:
         raise CannotTake("it has no one-versus-rest forests")
 
 
-def _emlearn_trees(forest: Forest, dtype: str) -> tuple[str, float]:
+def _emlearn_trees(forest: Forest, dtype: str, method: str = "inline") -> tuple[str, float]:
     _require_one_ensemble(forest)
     trees, leaves = forest
     shape = {"n_features_in_": trees.feature.max() + 1, "n_classes_": leaves.values.shape[1]}
-    if shape["n_features_in_"] > _EMLEARN_FEATURES:
-        raise CannotTake(f"it takes at most {_EMLEARN_FEATURES:,} features")
+    if shape["n_features_in_"] > _EMLEARN_FEATURES[method]:
+        raise CannotTake(f"it takes at most {_EMLEARN_FEATURES[method]:,} features")
+    if method == "loadable" and shape["n_classes_"] > _LOADABLE_CLASSES:
+        raise CannotTake(f"it takes at most {_LOADABLE_CLASSES} classes")
     members = [SimpleNamespace(tree_=tree, **shape) for tree in _trees(*forest)]
-    return capped.convert("emlearn", _inline_trees, SimpleNamespace(estimators_=members), dtype)
+    estimator = SimpleNamespace(estimators_=members)
+    code, seconds = capped.convert("emlearn", _majority_vote, estimator, dtype, method)
+    usual = _usually_left(trees)
+    split = re.compile(r"if (\(features\[.*\))")
+    return split.sub(lambda found: f"if (EXPECT({found[1]}, {next(usual):d}))", code), seconds
 
 
-def _inline_trees(estimator: Any, dtype: str) -> str:
-    """With majority votes, which is its default and its fastest, but not scikit-learn's rule."""
-    converted = _emlearn().convert(estimator, "RandomForestClassifier", "inline", dtype)
+def _majority_vote(estimator: Any, dtype: str, method: str) -> str:
+    """That is emlearn's default and its fastest, but not scikit-learn's rule."""
+    converted = _emlearn().convert(estimator, "RandomForestClassifier", method, dtype)
     return str(converted.save(name="model", include_proba=False))
+
+
+def _usually_left(forest: Trees) -> Iterator[bool]:
+    """Whether most training rows went left at each split, in the order of the nested ifs."""
+    for root in forest.roots:
+        pending = [root]
+        if forest.left[root] == NO_CHILD:
+            yield True  # emlearn gives a lone leaf a split
+        while pending:
+            node = pending.pop()
+            left, right = forest.left[node], forest.right[node]
+            if left != NO_CHILD:
+                yield bool(forest.samples[left] >= forest.samples[right])
+                pending += right, left
 
 
 def _emlearn_float(task: Task) -> PeerCode:
@@ -85,12 +111,11 @@ def _emlearn_float(task: Task) -> PeerCode:
         before, settings = port.stages, _TREE_SETTINGS
         code, seconds = _emlearn_trees(port.forest, "float")
     else:
-        before, settings = (), (FAST_MATH,)
+        before, settings = (), None
         code, seconds = _emlearn_network(task, port)
     source = render("emlearn_float.c.j2", front=front(task, port, before), port=port, code=code)
-    return PeerCode(
-        source, includes=(Path(_emlearn().includedir),), settings=settings, seconds=seconds
-    )
+    includes = (Path(_emlearn().includedir),)
+    return PeerCode(source, includes=includes, settings=settings or (), seconds=seconds)
 
 
 def _emlearn_network(task: Task, port: Port) -> tuple[str, float]:
@@ -109,7 +134,7 @@ def _emlearn_network(task: Task, port: Port) -> tuple[str, float]:
     return capped.convert("emlearn", _emlearn().net.c_generate_net_loadable, *network, "model")
 
 
-def _emlearn_int16(task: Task) -> PeerCode:
+def _emlearn_int16(method: str, task: Task) -> PeerCode:
     port = port_of(task.model)
     if port.forest is None:
         raise CannotTake("it has int16 for trees only")
@@ -130,18 +155,19 @@ def _emlearn_int16(task: Task) -> PeerCode:
     gain = np.where(is_wide, _INT16_REACH, _IMMEDIATE_REACH) / span
     rescaled = np.clip((forest.threshold - low[feature]) * gain[feature], -1, _INT16_REACH + 1)
     forest = replace(forest, feature=feature, threshold=np.rint(np.nan_to_num(rescaled)) + 1)
-    code, seconds = _emlearn_trees(Forest(forest, leaves), "int16_t")
+    code, seconds = _emlearn_trees(Forest(forest, leaves), "int16_t", method)
     source = render(
         "emlearn_int16.c.j2",
         front=front(task, port, port.stages),
         code=code,
-        used=used.astype(np.int32),
+        used=narrowest(used),
         in_order=used[-1] + 1 == len(used),
         gain=gain,
         shift=-low * gain,
     )
     types = render("fixed_input.h.j2", type="int16_t", count=len(used))
-    return PeerCode(source, types, fixed_input=True, seconds=seconds)
+    includes = (Path(_emlearn().includedir),)
+    return PeerCode(source, types, fixed_input=True, includes=includes, seconds=seconds)
 
 
 def _m2cgen(task: Task) -> PeerCode:
@@ -205,7 +231,8 @@ def _m2cgen_kernel_machine(port: Port) -> tuple[Any, dict[str, Any]]:
 
 
 PEERS = (
-    Peer("emlearn int16", _emlearn_int16, _TREE_SETTINGS, is_converter=True),
+    Peer("emlearn int16", partial(_emlearn_int16, "inline"), _TREE_SETTINGS, is_converter=True),
+    Peer("emlearn loadable", partial(_emlearn_int16, "loadable"), _LOADABLE_SETTINGS),
     Peer("emlearn float", _emlearn_float, is_converter=True),
-    Peer("m2cgen", _m2cgen, ("-O2 -ffast-math",), is_converter=True),
+    Peer("m2cgen", _m2cgen, ("gcc -O2",), is_converter=True),
 )

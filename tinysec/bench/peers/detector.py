@@ -1,6 +1,6 @@
 """The detector's peer: the published rule, written as its equations read."""
 
-from tinysec.bench.peers.peer import FAST_MATH, Peer, PeerCode, Task, render
+from tinysec.bench.peers.peer import UNROLLED, Peer, PeerCode, Task, render
 from tinysec.estimators.detector_methods import DEFAULT_ALPHA, DEFAULT_WINDOW
 from tinysec.ir.detector import MovingThreshold, detector_ops
 from tinysec.ir.detector_loops import ALPHA_BITS
@@ -19,6 +19,6 @@ def _plain_float(task: Task) -> PeerCode:
 
 
 # gcc keeps each sum as one chain of dependent additions unless it is told to split them.
-_SPLIT_SUMS = f"{FAST_MATH} --param=tree-reassoc-width=4"
-_SETTINGS = (FAST_MATH, _SPLIT_SUMS, f"{_SPLIT_SUMS} -ffp-contract=off")
+_SPLIT_SUMS = f"{UNROLLED} --param=tree-reassoc-width=4"
+_SETTINGS = (UNROLLED, _SPLIT_SUMS, f"{_SPLIT_SUMS} -ffp-contract=off")
 PEERS = (Peer("published rule, float", _plain_float, _SETTINGS),)

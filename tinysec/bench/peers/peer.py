@@ -15,7 +15,14 @@ from tinysec.support import assets
 from tinysec.support.errors import TinysecError
 from tinysec.support.options import Options
 
-FAST_MATH = "-O3 -ffast-math -funroll-loops"
+# Settings are a compiler and its flags. Every build also has -ffast-math.
+UNROLLED = "gcc -O3 -funroll-loops"
+# gcc gives a sum one accumulator, and so one chain of dependent additions, unless it is told.
+_ACCUMULATORS = "-fvariable-expansion-in-unroller --param=max-variable-expansions-in-unroller=3"
+FLOAT_LOOP_SETTINGS = (
+    *(UNROLLED, f"{UNROLLED} {_ACCUMULATORS}", f"{UNROLLED} {_ACCUMULATORS} -ffp-contract=off"),
+    *("gcc -O2", "gcc -Os", "clang -O3", "clang -Os"),
+)
 
 
 class CannotTake(TinysecError):
@@ -29,6 +36,7 @@ class Task:
     options: Options
     room: Mapping[str, int]  # bytes of constants that fit in "dtcm", "axi" and "flash"
     program: Program | None = None  # a stream's, for a peer that replaces only its front end
+    clang: bool = False  # whether to build with clang too
 
 
 @dataclass(frozen=True)
@@ -49,9 +57,13 @@ class PeerCode:
 class Peer:
     name: str
     convert: Callable[[Task], PeerCode]
-    settings: tuple[str, ...] = (FAST_MATH,)  # compiler flags; each is built, and the fastest kept
+    settings: tuple[str, ...] = FLOAT_LOOP_SETTINGS  # each is built
     is_converter: bool = False  # whether a tool writes its C, so that its time is worth comparing
     is_tool: bool = True  # False for code tuned by hand, which is shown but sets no target
+
+
+def narrowest(indices: Array) -> Array:
+    return indices.astype(np.min_scalar_type(indices.max()))
 
 
 def c_array(symbol: str, values: Array) -> str:

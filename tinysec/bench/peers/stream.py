@@ -37,11 +37,11 @@ _SHARED = (
 )
 # Arm recommends the first. The others were the fastest of a search, for float and for Q15.
 _SETTINGS = tuple(
-    f"{flags} -DARM_MATH_LOOPUNROLL"
+    f"gcc {flags} -DARM_MATH_LOOPUNROLL"
     for flags in (
         "-Ofast",
         "-Ofast -ffp-contract=off -fsched-pressure",
-        "-O2 -ffast-math -fsched-pressure -funroll-loops",
+        "-O2 -fsched-pressure -funroll-loops",
     )
 )
 _Q15_LOG = f"{_SETTINGS[0]} -DLOG_Q15"

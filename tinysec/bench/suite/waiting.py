@@ -1,8 +1,9 @@
 """How long a user waits to get from a model file to a library, with tinysec and with converters.
 
-Each side starts Python afresh, and builds with the same CMake and compiler. All is processor time.
+Each side starts Python afresh, and builds with the same compiler. All is processor time.
 """
 
+import os
 import pickle
 import sys
 import tempfile
@@ -15,11 +16,11 @@ import numpy as np
 import pandas as pd
 
 from tinysec.bench.cache import stopwatch
-from tinysec.bench.peers.build import compile_library
 from tinysec.bench.result import PeerResult
 from tinysec.ir import Array
 from tinysec.ir.bundle import Bundle
-from tinysec.run import process
+from tinysec.run import process, toolchain
+from tinysec.run.image.model import TOOLCHAIN_FILE
 
 _MODEL = "model.pkl"
 # A converter takes a live estimator, so loading the file imports scikit-learn.
@@ -61,10 +62,14 @@ def measure_waits(estimator: Any, rows: Array, peers: Iterable[PeerResult]) -> W
             package: _python(folder, "-c", _BEFORE_CONVERTING.format(package=package))
             for package in set(packages.values())
         }
+    with stopwatch() as building:
+        unique = {"unique": os.urandom(16).hex()}  # or the cache would answer, in no time
+        cross = {"CMAKE_TOOLCHAIN_FILE": TOOLCHAIN_FILE.as_posix()}
+        toolchain.build({**bundle.sources, **unique}, cross)
     return Waits(
         export,
         export_from_csv,
-        compile_library(bundle.sources, bundle.manifest.name)[1],
+        building[0],
         {name: starting[packages[name]] + seconds for name, seconds in timed.items()},
     )
 

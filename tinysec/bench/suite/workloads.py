@@ -23,7 +23,6 @@ from tinysec.ir import Array
 from tinysec.support.errors import TinysecError
 
 FAMILIES = ("LR", "linear SVM", "RBF SVM", "forest", "MLP")
-WIDE = "4096"  # the data set with the SPARTA study's sizes
 
 # Each family draws one width from each band. An RBF SVM stores whole rows, so its are narrower.
 _BANDS = ((4, 24), (25, 300), (301, 4096))
@@ -55,7 +54,7 @@ def fit(estimator: Any, rows: Array, labels: Array) -> Any:
         return estimator.fit(rows, labels)
 
 
-def workloads(tables: Path | None, seed: int) -> list[Workload]:
+def workloads(tables: Path | None, *seeds: int) -> list[Workload]:
     """``tables`` is the folder that holds spectral_scan/ and opssat_ad/."""
     found = list(_usual("digits", "64 x 10", _digits, (100, 10), (64, 32)))
     if tables:
@@ -64,9 +63,12 @@ def workloads(tables: Path | None, seed: int) -> list[Workload]:
                 raise TinysecError(f"{tables} has no {name}. See docs/benchmarks.md.")
         found += _usual("jamming", "56 x 4", partial(_jamming, tables), (200, 12), (32, 16))
         found += _usual("OPS-SAT", "18 x 2", partial(_opssat, tables), (200, 12), (32, 16))
-    wide = _usual(WIDE, "4096 x 6", _wide, (200, 12), (256, 128), scaled=False)
+    wide = _usual("4096", "4096 x 6", _wide, (200, 12), (256, 128), scaled=False)  # as in SPARTA
     found += (workload for workload in wide if workload.family != "RBF SVM")
-    found += _random_shapes(np.random.default_rng(seed))
+    for seed in seeds:
+        found += _random_shapes(
+            np.random.default_rng(seed), f" of seed {seed}" if seeds[1:] else ""
+        )
     return sorted(found, key=lambda workload: FAMILIES.index(workload.family))
 
 
@@ -107,7 +109,7 @@ def _workload(
     return Workload(family, data, shape + detail, load, estimator)
 
 
-def _random_shapes(random: np.random.Generator) -> Iterator[Workload]:
+def _random_shapes(random: np.random.Generator, suffix: str) -> Iterator[Workload]:
     def between(low: int, high: int) -> int:
         return round(math.exp(random.uniform(math.log(low), math.log(high))))
 
@@ -119,7 +121,8 @@ def _random_shapes(random: np.random.Generator) -> Iterator[Workload]:
             hidden = tuple(between(7, 100) | 1 for _ in range(random.integers(1, 4)))
             load = partial(_synthetic, features, classes, int(random.integers(2**31)))
             shape = f"{features} x {classes}"
-            yield _workload(family, f"random {number}", shape, load, forest, hidden, scaled=True)
+            data = f"random {number}{suffix}"
+            yield _workload(family, data, shape, load, forest, hidden, scaled=True)
 
 
 def _digits() -> Split:
