@@ -171,7 +171,9 @@ def test_the_root_cmake_project_needs_no_python(export, mlp, table, renode, tmp_
     assert homes(elf, [*hot, "tinysec_state", "tinysec_rows"]) == {"dtcm"}
     renode.boot((tmp_path / "firmware.bin").read_bytes(), BOARD)
     with renode.connected(BOARD) as board:
-        assert not len(validation.validate(board, mlp.bundle, table[0][:5], BOARD).wrong)
+        rows = table[0][:5]
+        result = validation.validate(board, mlp.bundle, rows, mlp.expected(rows), BOARD)
+        assert not len(result.wrong)
 
 
 def test_the_documented_lines_place_a_model_in_a_users_project(mlp, table, renode, tmp_path):
