@@ -89,6 +89,12 @@ def test_random_pipelines(family, seed):
 def test_random_pipelines_with_mismatched_data(family, seed):
     case = pipelines.draw(family, seed)
     data = pipelines.mismatched(case.calibration, seed)
-    compiled = tinysec.compile(case.model, data)
+    try:
+        compiled = tinysec.compile(case.model, data)
+    except tinysec.TinysecError as error:
+        # Beside a value that is 1e9 deviations out, no format keeps a projection fine enough.
+        assert "PCA" in repr(case.model) and "Tree" in repr(case.model).replace("Forest", "Tree")
+        assert "accurately enough" in str(error)
+        return
     for rows in case.calibration, case.test[len(case.test) // 5 :], data:
         assert np.mean(compiled.predict(rows) == case.model.predict(rows)) >= 0.995

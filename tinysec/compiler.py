@@ -12,6 +12,7 @@ from tinysec.passes.checks.export import Check
 from tinysec.passes.checks.library import Library
 from tinysec.passes.lower import lower
 from tinysec.passes.request import Request
+from tinysec.support.errors import TinysecError
 from tinysec.support.options import Options
 from tinysec.targets.boards import load_board
 from tinysec.targets.placement import room
@@ -24,7 +25,11 @@ def compile_model(source: Any, rows: Array | None, options: Options) -> Bundle:
 
 def compile_checked(check: Check) -> Bundle:
     check.examine_data()
-    return check.verified(translate(check.model, check.rows, check.options))
+    try:
+        bundle = translate(check.model, check.rows, check.options)
+    except TinysecError as error:
+        raise TinysecError(f"{error} {check.unlike or ''}".rstrip()) from error
+    return check.verified(bundle)
 
 
 def translate(model: Model, rows: Array | None, options: Options) -> Bundle:

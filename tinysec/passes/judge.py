@@ -66,6 +66,11 @@ class Trial:
     def _scores(self, name: str) -> Array:
         return self._block(name).real(self.quantized.layers[-1].scale)
 
+    def classes(self, rows: Array) -> Array:
+        """For gathered features, from the float ops that follow the layers."""
+        sums = _run(self.quantized, rows, fine=True).real(self.quantized.layers[-1].scale)
+        return np.asarray(self.judge.network.rest.evaluate(sums).index)
+
     def fault(self, min_agreement: float, margin: bool, far: bool) -> str | None:
         """Why new rows may fail the gate. Without ``margin``, only why they are expected to."""
         decide = self.judge.network.rest

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from tinysec.ir import Array, Graph, Model, Op
+from tinysec.ir import INVALID, Array, Graph, Model, Op
 from tinysec.ir.activations import Project, Refine
 from tinysec.ir.decide import Link
 from tinysec.ir.dense import SUM_LIMIT
@@ -40,7 +40,7 @@ def lower_layers(model: Model, rows: Array | None, request: Request, lower: Lowe
     link = model.link
     relative = link is None or (isinstance(link, Link) and link.function == "softmax")
     network = fold(model.graph, model.n_features, relative)
-    search, trial = _choose(model, rows, request, network, _Search.choose)
+    search, trial = _choose(model, rows, request, network, _Search.choose, checkable=True)
     graph = search.graph(trial)
     if search.quick:
         graph = with_one_pass(graph, search.probes)
@@ -55,7 +55,9 @@ def _lower_projection(
 ) -> Program:
     """Layers that feed trees. They are 32 bits wide, since thresholds lie close together."""
     network = fold(model.graph, model.n_features, relative=False)
-    search, trial = _choose(model, rows, request, network, _Search.widest)
+    # Trees have no margins by which to judge an error, so only the model can vouch for the data.
+    known = bool(model.fitted and model.fitted.known[network.gather.columns].all())
+    search, trial = _choose(model, rows, request, network, _Search.widest, checkable=known)
     quantized = trial.quantized
     scale = np.log2(quantized.layers[-1].scale).astype(np.int32)
     front = (quantized.inputs, *quantized.layer_ops)
@@ -84,11 +86,15 @@ def _choose(
     request: Request,
     network: Network,
     method: Callable[[_Search], Trial],
+    checkable: bool,
 ) -> tuple[_Search, Trial]:
-    """Ranges come from the data, or from the model alone. The data goes first if it is alike."""
+    """Ranges come from the data, or from the model alone. The data goes first if it is alike.
+
+    ``checkable`` says whether wrong data would show.
+    """
     rows = None if rows is None else as_float32(rows)
     sources = [None] if rows is None else [rows, None]
-    if rows is not None and len(unlike_columns(model, rows)):
+    if rows is not None and (not checkable or len(unlike_columns(model, rows))):
         sources.reverse()
     failures = []
     for calibration in sources:
@@ -172,8 +178,18 @@ class _Search:
             )
 
     def widest(self) -> Trial:
-        """For a projection, which has no scores of its own to judge."""
-        return Trial(self.judge, self.quantize(INT32))
+        """For layers that feed trees, which are judged by the float trees behind them."""
+        trial, least = Trial(self.judge, self.quantize(INT32)), self.request.options.min_agreement
+        fault = self.probes.measured and trial.fault(least, margin=False, far=False)
+        if self.rows is not None and not fault:
+            rows = self._sample()
+            gathered = self.network.gather.evaluate(rows)
+            usable = np.isfinite(gathered).all(axis=1)
+            expected = np.where(usable, self.model.evaluate(rows).index, INVALID)
+            fault = shortfall(expected, trial.classes(gathered), self.model.labels, least)
+        if fault:
+            raise _Inaccurate(self._refusal(trial, fault), trial)
+        return trial
 
     def choose(self) -> Trial:
         least = self.request.options.min_agreement
@@ -215,7 +231,8 @@ class _Search:
         if options.recipe is not None:
             return None
         # Guessed rows may miss what makes a model ill-conditioned, but 32 bits have room to spare.
-        wary = not self.probes.measured and trial.quantized.recipe.bits == 32
+        has_examples = self.model.fitted and len(self.model.fitted.examples)
+        wary = not (self.probes.measured or has_examples) and trial.quantized.recipe.bits == 32
         return trial.fault(options.min_agreement, margin=wary, far=False)
 
     def _sample(self) -> Array:

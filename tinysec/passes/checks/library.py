@@ -54,7 +54,8 @@ class Library:
         shares = np.full((len(rows), len(self.model.classes)), np.nan)
         for group, theirs in self._run("predict_proba", rows):
             shares[group] = theirs
-        return shares
+        # One-versus-rest gives zeros for a row that no class claims: nothing to compare with.
+        return np.where(shares.any(axis=1, keepdims=True), shares, np.nan)
 
     @property
     def runs(self) -> bool:
