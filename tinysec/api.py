@@ -16,7 +16,6 @@ from tinysec.ir import INVALID, Array
 from tinysec.ir.bundle import Bundle
 from tinysec.passes.checks.export import Check
 from tinysec.passes.checks.library import Library
-from tinysec.support.assets import BOARDS
 from tinysec.support.errors import TinysecError
 from tinysec.support.options import (
     BACKENDS,
@@ -170,7 +169,7 @@ def load(
     caps = {memory: manifest.caps[memory] if cap is None else cap for memory, cap in given.items()}
     options = Options(
         name=manifest.name,
-        board=_board_of(bundle, folder) if board is None else os.fspath(board),
+        board=manifest.board if board is None else os.fspath(board),
         backend=manifest.backend,
         min_agreement=min_agreement,
         cmsis_nn=None if cmsis_nn is None else Path(cmsis_nn),
@@ -196,13 +195,6 @@ def _library(source: Any) -> Library:
     if isinstance(source, ModelFile):
         return Library(source.model(), source.estimator, source.saved_with)
     return Library.of(source)
-
-
-def _board_of(bundle: Bundle, folder: PathLike) -> str:
-    name = bundle.manifest.board
-    if name not in {entry.name for entry in BOARDS.iterdir()}:
-        raise TinysecError(f"{folder} was exported for the board {name!r}. Give its file: --board.")
-    return name
 
 
 def _size(size: str | int | None) -> int | None:

@@ -1,4 +1,4 @@
-/* Runs a job's rows through a model on QEMU's mps2-an500, and sends the answers to the UART.
+/* Runs a job's rows through a model on a QEMU MPS2 machine, and sends the answers to the UART.
  * tinysec/bench/harness.py writes the job and reads the answers. */
 #include <stdint.h>
 
@@ -16,9 +16,9 @@ typedef struct {
     uint32_t data[];
 } job_t;
 
-#define JOB ((const job_t *)0x60000000u)
+#define JOB ((const job_t *)JOB_ADDRESS)
 #define CPACR (*(volatile uint32_t *)0xE000ED88u)
-#define UART ((volatile uint32_t *)0x40004000u)
+#define UART ((volatile uint32_t *)UART_ADDRESS)
 enum { UART_DATA = 0, UART_STATE = 1, UART_CONTROL = 2, UART_DIVIDER = 4 };
 
 #define PAINT 0x5AC3A55Cu

@@ -20,7 +20,7 @@ from tinysec.run import link
 from tinysec.run import renode as renode_driver
 from tinysec.run.elf import Elf
 from tinysec.run.image.firmware import build
-from tinysec.run.image.model import TOOLCHAIN_FILE
+from tinysec.run.toolchain import TOOLCHAIN_FILE
 from tinysec.support.errors import TinysecError
 from tinysec.targets.boards import load_board
 

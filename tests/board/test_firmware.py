@@ -62,7 +62,7 @@ def flash_offset(firmware, symbol):
 
 
 def assert_bit_exact(link, compiled, rows):
-    result = validate(link, compiled.bundle, rows, BOARD)
+    result = validate(link, compiled.bundle, rows, compiled.expected(rows), BOARD)
     assert not len(result.wrong)
     assert result.measured is None
     return result
@@ -178,7 +178,7 @@ def test_a_fault_is_reported(boot, renode, mlp, mlp_firmware, table):
 
 def test_another_model_is_refused(boot, mlp_firmware, detector):
     with boot(mlp_firmware.binary) as link, pytest.raises(TinysecError, match="another model"):
-        validate(link, detector.bundle, recording(), BOARD)
+        validate(link, detector.bundle, recording(), detector.expected(recording()), BOARD)
 
 
 class NoisyLine:

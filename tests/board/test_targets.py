@@ -3,9 +3,11 @@ from dataclasses import replace
 import pytest
 
 from tinysec.run.image.firmware import board_files
+from tinysec.run.stm32h7 import pll_for, require_firmware
 from tinysec.support.assets import BOARDS
 from tinysec.support.errors import TinysecError
-from tinysec.targets.boards import Estimate, builtin_boards, load_board, pll_for
+from tinysec.targets.boards import builtin_boards, load_board
+from tinysec.targets.schema import Estimate
 
 HEAD = 'version = 1\nname = "mine"\nbase = "nucleo-h743zi2"\n'
 SPEED = "[[speeds]]\ncore_hz = {}\nmin_revision = {}\nvoltage_scale = {}\nflash_wait_states = {}\n"
@@ -55,9 +57,9 @@ def test_the_pll_stays_within_its_ranges(source, core):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("", "version = 1"),
-        (HEAD.replace("= 1", "= 2"), "newer tinysec"),
-        ('version = 1\nname = "mine"', "chip is missing"),
+        ("", "version = 2"),
+        (HEAD.replace("= 1", "= 3"), "newer tinysec"),
+        ('version = 1\nname = "mine"', "memories is missing"),
         (HEAD + "[serial", "not TOML"),
         (HEAD.encode("utf-16"), "not TOML in UTF-8"),
         (HEAD.replace("nucleo-h743zi2", "board.toml"), "loop"),
@@ -65,18 +67,39 @@ def test_the_pll_stays_within_its_ranges(source, core):
         (HEAD + "serial.bauds = 9600", r"serial.bauds is not a known key \(use baud\)"),
         (HEAD + 'serial.baud = "fast"', "serial.baud must be a whole number"),
         (HEAD + 'serial.tx = "PD8\')\\n#error"', "serial.tx must be text like"),
-        (HEAD + 'leds.busy = "PD8"', "different pin"),
-        (HEAD + 'leds.busy = "PA13"', "debug probe"),
-        (HEAD + 'chip.supply = "smps"', "chip.supply must be one of 'ldo'"),
-        (HEAD + 'memories.dtcm.size = "1MiB"', "8 to 128 KiB"),
+        (HEAD + 'core = "cortex-a9"', "no core 'cortex-a9'. Use cortex-m7"),
+        (HEAD + "clock_hz = 480", "in hertz"),
+        (HEAD + 'memories.dtcm.size = "128MiB"', "overlap: dtcm and axi"),
+        (HEAD + 'memories.axi.zero_wait = "no"', "true or false"),
+        (HEAD + 'memories."a b" = {origin = 0x3000_0000, size = 8192}', "names in lower case"),
+        (HEAD + "memories.axi.holds = []\nmemories.dtcm.holds = []", "RAM that holds data"),
         (HEAD + "timing.axi_line_fill = nan", "must be a number"),
         (HEAD + "timing.axi_line_fill = {nominal = 1, low = 2, high = 3}", "low <= nominal"),
+    ],
+)
+def test_a_bad_file_is_refused_with_its_cause(tmp_path, text, message):
+    with pytest.raises(TinysecError, match=message):
+        load(tmp_path, text)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (HEAD + "chip.device_id = 0x483", "only on the STM32H742"),
+        (HEAD + "clock_hz = 550_000_000", "start with the board's clock"),
+        (HEAD + "memories.sram1 = {origin = 0x3000_0000, size = 8192}", "exactly the memories"),
+        (HEAD.replace("nucleo-h743zi2", "stm32h743"), "chip.supply"),
+        (HEAD + 'leds.busy = "PD8"', "different pin"),
+        (HEAD + 'leds.busy = "PA13"', "debug probe"),
+        (HEAD + 'chip.supply = "smps"', 'chip.supply = "ldo"'),
+        (HEAD + 'memories.dtcm.size = "1MiB"', "8 to 128 KiB"),
         (HEAD + SPEED.format(480_000_000, 0x2003, 1, 4), "100 to 400 MHz"),
         (HEAD + SPEED.format(480_000_000, 0, 0, 4), "revision Y"),
         (HEAD + SPEED.format(400_000_000, 0, 1, 1), "2 to 7 flash_wait_states"),
         (HEAD + SPEED.format(399_999_999, 0, 1, 2), "PLL"),
     ],
 )
-def test_a_bad_file_is_refused_with_its_cause(tmp_path, text, message):
-    with pytest.raises(TinysecError, match=message):
-        load(tmp_path, text)
+def test_the_firmware_alone_refuses_what_it_cannot_start(tmp_path, text, message):
+    board = load(tmp_path, text)
+    with pytest.raises(TinysecError, match=f"cannot start mine.*{message}"):
+        require_firmware(board)

@@ -6,7 +6,8 @@ from click.testing import CliRunner
 
 from tinysec.bench import calibrate
 from tinysec.cli import main
-from tinysec.targets.boards import Estimate, load_board
+from tinysec.targets.boards import load_board
+from tinysec.targets.schema import Estimate
 
 HIDDEN = {
     "word_load_to_base": 3,

@@ -21,11 +21,13 @@ from tinysec.run.image import firmware
 from tinysec.run.image.layout import Layout, lay_out
 from tinysec.run.image.model import compile_sources
 from tinysec.run.session import connected, is_silicon
+from tinysec.run.stm32h7 import require_firmware
 from tinysec.support import progress
 from tinysec.support.assets import FIRMWARE
 from tinysec.support.errors import TinysecError
 from tinysec.support.options import Options
-from tinysec.targets.boards import VERSION, Board, Estimate
+from tinysec.targets.boards import VERSION, Board
+from tinysec.targets.schema import Estimate
 from tinysec.timing.jit import Records
 from tinysec.timing.parameters import estimates
 from tinysec.timing.profiler import Profiler
@@ -109,7 +111,7 @@ def build(board: Board) -> tuple[Path, Layout]:
     interface = describe("probes", Type(Format.FLOAT, 2), Type(Format.CLASS, 1))
     with progress.working("Compiling the probes"):
         model_object = compile_sources(sources, "probes", interface)
-        return model_object, lay_out(model_object, {}, board, Options())
+        return model_object, lay_out(model_object, {}, require_firmware(board), Options())
 
 
 def measure(board: Board, probe_id: str | None, port: str | None) -> Calibration:

@@ -194,7 +194,7 @@ def _place_and_time(
     layout = lay_out(built.model_object, {}, board, task.options, mode)  # refuse before any run
     program, zero_wait, heat = run({}, "tcm")
     touched = [s for s in layout.sections if s.kind == "zeroed" or "tinysec_" not in s.name]
-    if {layout.home(section) for section in touched} <= {"itcm", "dtcm"}:
+    if all(board.memories[layout.home(section)].zero_wait for section in touched):
         return program, zero_wait, zero_wait
     return *run(heat, mode)[:2], zero_wait
 

@@ -2,7 +2,6 @@
 
 import hashlib
 import platform
-import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,7 +13,7 @@ from tinysec.ir import Array
 from tinysec.ir.bundle import Bundle
 from tinysec.run import toolchain
 from tinysec.run.image.layout import Layout
-from tinysec.run.image.model import TOOLCHAIN_FILE, pack_rows
+from tinysec.run.image.model import pack_rows
 from tinysec.support import progress
 from tinysec.support.errors import TinysecError
 from tinysec.support.options import Options
@@ -71,7 +70,7 @@ def gather(
             "Python": platform.python_version(),
             **{name: toolchain.version(name) for name in toolchain.TOOLS if name != "cc"},
         },
-        _compiler_flags(),
+        toolchain.compiler_flags(program.layout.board.core.name),
     )
 
 
@@ -100,8 +99,3 @@ def _upsets(program: QemuProgram, bundle: Bundle, rows: Array, flips: int) -> li
 
 def _sha256(content: str | bytes) -> str:
     return hashlib.sha256(content.encode() if isinstance(content, str) else content).hexdigest()
-
-
-def _compiler_flags() -> str:
-    variables = dict(re.findall(r'set\((\w+) "(.*)"\)', TOOLCHAIN_FILE.read_text(encoding="utf-8")))
-    return re.sub(r"\$\{(\w+)\}", lambda name: variables[name[1]], variables["CMAKE_C_FLAGS_INIT"])

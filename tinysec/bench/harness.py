@@ -10,15 +10,16 @@ from tinysec.ir import INVALID, Answers, Array
 from tinysec.run import process, qemu, toolchain
 from tinysec.run.elf import Elf
 from tinysec.run.image.layout import Layout
-from tinysec.run.image.model import ADAPTER, TOOLCHAIN_FILE
+from tinysec.run.image.model import ADAPTER
 from tinysec.run.trace import Listener
 from tinysec.support.assets import FIRMWARE
 from tinysec.support.errors import TinysecError
-from tinysec.timing.memory_map import MemoryMap, Window, on_board, zero_wait
+from tinysec.targets.cores import Core
+from tinysec.targets.placement import STACK_BYTES
+from tinysec.timing.memory_map import MemoryMap, Window, zero_wait
 
-_JOB_ADDRESS = 0x6000_0000
 _JOB_HEADER = struct.Struct("<5I")
-JOB_BYTES = (16 << 20) - _JOB_HEADER.size
+JOB_BYTES = qemu.BULK_BYTES - _JOB_HEADER.size
 _SILENT, _IN_FULL, _DIGESTED = range(3)
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 _MOST_SENT = 100_000  # numbers
@@ -38,21 +39,18 @@ class QemuProgram:
 
     def __init__(self, model_object: Path, layout: Layout) -> None:
         self.model_object, self.layout = model_object, layout
-        self.elf = Elf.load(_link(model_object, layout.linker_script("qemu")))
+        self.elf = Elf.load(_link(model_object, layout.linker_script("qemu"), layout.board.core))
 
     @property
     def memory(self) -> MemoryMap:
         """Where each emulated address lies on the board."""
+        board, spans = self.layout.board, self.layout.emulated()
         if self.layout.mode == "tcm":
-            return zero_wait(self.layout.board)
-        board, emulated = self.layout.board, self.layout.memories("qemu")
-        dtcm = board.memories["dtcm"]
-        windows = [
-            Window(emulated[name].origin, board.memories[name].size, board.memories[name].origin)
-            for name in ("axi", "flash")
-        ]
-        stack = min(_STACK_WINDOW, dtcm.size)
-        return on_board(board, [*windows, Window(emulated["dtcm"].end - stack, stack, dtcm.origin)])
+            return zero_wait(board)
+        # The stack tops its emulated memory, but on the board it lies lowest.
+        top = spans[board.stack_memory][-_STACK_WINDOW:]
+        stack = Window(top, board.stack_memory, STACK_BYTES - _STACK_WINDOW)
+        return MemoryMap(board, (stack, *(Window(span, name) for name, span in spans.items())))
 
     def answer(
         self, packed: Array, fixed_input: bool = False, expected: Answers | None = None
@@ -87,7 +85,9 @@ class QemuProgram:
         timeout: float = 600,
     ) -> bytes:
         job = _JOB_HEADER.pack(len(packed), fixed_input, reply, *upset) + packed.tobytes()
-        result = qemu.run(self.elf, on_trace, load={_JOB_ADDRESS: job}, timeout=timeout)
+        core = self.layout.board.core
+        load = {core["qemu"]["bulk"]: job}
+        result = qemu.run(self.elf, on_trace, core=core.name, load=load, timeout=timeout)
         if result.status:
             raise TinysecError("The model faulted on the emulator. Export it again.")
         return result.uart
@@ -99,19 +99,24 @@ def differing_rows(actual: Answers, reference: Answers) -> Array:
     return np.flatnonzero((actual.index != reference.index) | scores_differ)
 
 
-def _harness_object() -> Path:
+def _harness_object(core: Core) -> Path:
     project = {
         "CMakeLists.txt": "cmake_minimum_required(VERSION 3.19)\n"
         "project(tinysec_qemu LANGUAGES C)\n"
         'add_subdirectory("${HARNESS}" qemu)\n'
     }
-    paths = {"CMAKE_TOOLCHAIN_FILE": TOOLCHAIN_FILE.as_posix(), "HARNESS": _HARNESS.as_posix()}
-    return toolchain.build(project, paths, [TOOLCHAIN_FILE, ADAPTER, _HARNESS]) / "qemu/harness.o"
+    definitions = {
+        "HARNESS": _HARNESS.as_posix(),
+        "JOB": hex(core["qemu"]["bulk"]),
+        "UART": hex(core["qemu"]["uart"]),
+    }
+    folder = toolchain.build(project, definitions, [ADAPTER, _HARNESS], core=core.name)
+    return folder / "qemu/harness.o"
 
 
-def _link(model_object: Path, script: str) -> Path:
+def _link(model_object: Path, script: str, core: Core) -> Path:
     inputs = {
-        "harness.o": _harness_object().read_bytes(),
+        "harness.o": _harness_object(core).read_bytes(),
         "model.o": model_object.read_bytes(),
         "link.ld": script.encode(),
     }

@@ -10,6 +10,7 @@ from tinysec.cli.common import (
     name_of,
     open_model,
     print_json,
+    refuse_board_without_firmware,
     takes_model,
 )
 lazy from tinysec.report.board import memory_map, memory_table
@@ -27,6 +28,7 @@ def command(
     model: tuple[Path, ...], output: Path | None, force: bool, as_json: bool, **options: Any
 ) -> None:
     """Build a board's firmware (ELF, BIN and HEX) from MODEL, a model file or an export."""
+    refuse_board_without_firmware(options["board"])
     folder = output or Path(f"{name_of(model, options['name'])}-firmware")
     destination = OutputFolder(folder, "build", (*model, *options["data"]), force)
     destination.check()

@@ -21,6 +21,8 @@ lazy from tinysec.api import Compiled
 lazy from tinysec.codegen.emit import name_from_stem
 lazy from tinysec.frontend.files.models import is_mlflow, stem_of
 lazy from tinysec.ir.bundle import MANIFEST, Bundle
+lazy from tinysec.run.stm32h7 import require_firmware
+lazy from tinysec.targets.boards import load_board
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -79,7 +81,7 @@ _COMPILE_OPTIONS = (
     ),
     click.option("--dtcm", type=SIZE, help="The most DTCM that the model may take."),
     click.option("--itcm", type=SIZE, help="The most ITCM that the model may take."),
-    click.option("--axi", type=SIZE, help="The most AXI SRAM that the model may take."),
+    click.option("--axi", type=SIZE, help="The most cached RAM (AXI SRAM) that it may take."),
     click.option("--recipe", help="Use this number format, such as int16, and try no other."),
 )
 
@@ -93,6 +95,12 @@ def takes_model(metavar: str = "MODEL...") -> Callable[[F], F]:
         return click.argument("model", type=PATH, nargs=-1, required=True, metavar=metavar)(command)
 
     return decorate
+
+
+def refuse_board_without_firmware(board: str | None) -> None:
+    """Before the wait for the compiler, or the search for a debug probe."""
+    if board:
+        require_firmware(load_board(board))
 
 
 def _is_export(model: tuple[Path, ...]) -> bool:

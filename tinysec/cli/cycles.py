@@ -18,7 +18,7 @@ lazy from tinysec.timing.run import profile_program
 @click.option(
     "--memory",
     type=click.Choice(["tcm", "board"]),
-    help="tcm: no wait states anywhere. board: flash and AXI SRAM behind the caches.",
+    help="tcm: no wait states anywhere. board: its flash and other memories behind the caches.",
     show_default="tcm, or board for a program linked for the board",
 )
 @click.option("--board", default=DEFAULT_BOARD, help="A built-in board or a TOML file.")

@@ -4,7 +4,13 @@ from typing import Any
 
 import click
 
-from tinysec.cli.common import json_option, open_model, print_json, takes_model
+from tinysec.cli.common import (
+    json_option,
+    open_model,
+    print_json,
+    refuse_board_without_firmware,
+    takes_model,
+)
 lazy from tinysec.report.board import describe
 lazy from tinysec.run import probe
 lazy from tinysec.run.flash import flash
@@ -22,6 +28,7 @@ def command(
     """Build MODEL (a model file or an export), program a board, and run the self-test."""
     for path in model:
         path.stat()  # a mistyped path is reported before a missing board
+    refuse_board_without_firmware(options["board"])
     chosen = probe.choose(probe_id)
 
     compiled = open_model(model, **options)

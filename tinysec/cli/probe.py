@@ -9,6 +9,7 @@ import click
 from tinysec.cli.common import PATH, json_option, print_json
 from tinysec.support.options import DEFAULT_BOARD
 lazy from tinysec.bench import calibrate
+lazy from tinysec.run.stm32h7 import require_firmware
 lazy from tinysec.support import files
 lazy from tinysec.targets.boards import builtin_boards, load_board
 
@@ -36,7 +37,7 @@ def command(
 
     This replaces the program in the board's flash.
     """
-    base = load_board(board)
+    base = require_firmware(load_board(board))
     named = [Path(name) for name in (board, simulate) if name]
     inputs = [*named, *(folder / "board.toml" for folder in named)]
     files.refuse_inputs(output, inputs)

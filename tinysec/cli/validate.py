@@ -3,7 +3,13 @@ from typing import Any
 
 import click
 
-from tinysec.cli.common import json_option, open_model, print_json, takes_model
+from tinysec.cli.common import (
+    json_option,
+    open_model,
+    print_json,
+    refuse_board_without_firmware,
+    takes_model,
+)
 from tinysec.support.errors import TinysecError
 from tinysec.support.progress import note
 lazy from tinysec.bench.validate import model_cycles, validate
@@ -32,6 +38,7 @@ def command(
         raise click.UsageError("Give either --port URL or --emulator renode.")
     if not options["data"]:
         raise click.UsageError("Give the rows to send with --data FILE.")
+    refuse_board_without_firmware(options["board"])
     compiled = open_model(model, enforce=False, **options)
     assert compiled.rows
     bundle, board = compiled.bundle, load_board(compiled.options.board)

@@ -14,7 +14,7 @@ from tinysec.report.page import Table
 from tinysec.report.summary import count, span
 from tinysec.run.image.firmware import Firmware
 from tinysec.run.protocol import Identity
-from tinysec.targets.placement import TITLES
+from tinysec.targets.boards import FLASH, memory_title
 
 _WIDEST = 12  # classes in a confusion matrix
 _CONTENTS = {
@@ -45,9 +45,9 @@ def memory_table(firmware: Firmware) -> Table:
     for name, row in memory_map(firmware).items():
         held = {_CONTENTS[s.kind] for s in layout.model_sections if layout.home(s) == name}
         sizes = (count(row[key]) for key in ("model", "used", "size"))
-        part = "a copy of everything" if name == "flash" else ", ".join(sorted(held))
+        part = "a copy of everything" if name == FLASH else ", ".join(sorted(held))
         full = f"{row['used'] / row['size']:.0%}"
-        rows.append([TITLES[name], f"{row['origin']:#010x}", *sizes, full, part])
+        rows.append([memory_title(name), f"{row['origin']:#010x}", *sizes, full, part])
     header = ("Memory", "Address", "Model", "Image", "Size", "Full", "The model's part")
     return Table(header, rows, text_columns=(0, 1, 6))
 

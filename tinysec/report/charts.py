@@ -8,7 +8,7 @@ import numpy as np
 from tinysec.bench.result import LayerCost
 from tinysec.report.page import PALETTE, Figure, plotting
 from tinysec.run.image.layout import Layout
-from tinysec.targets.placement import TITLES
+from tinysec.targets.boards import FLASH, memory_title
 
 _CAUSES = {
     "issue": "issue",
@@ -37,13 +37,13 @@ def cycles_by_cause(layers: Sequence[LayerCost]) -> Figure:
 
 
 def memory_use(layout: Layout) -> Figure:
-    sizes = {name: layout.board.memories[name].size for name in TITLES}
-    names = [f"{TITLES[name]}, {size >> 10:,} KiB" for name, size in sizes.items()]
+    sizes = {name: memory.size for name, memory in layout.board.memories.items()}
+    names = [f"{memory_title(name)}, {size >> 10:,} KiB" for name, size in sizes.items()]
 
     def held(memory: str, kinds: tuple[str, ...]) -> int:
         """Flash also holds the first copy of whatever runs from RAM."""
         sections = [section for section in layout.sections if section.kind in kinds]
-        if memory == "flash":
+        if memory == FLASH:
             return sum(section.size for section in sections if section.kind != "zeroed")
         return sum(section.size for section in sections if layout.home(section) == memory)
 

@@ -13,7 +13,7 @@ from tinysec.report import charts, page, summary
 from tinysec.report.answers import confusion_table
 from tinysec.report.page import Bullets, Cell, Element, Facts, Listing, Note, Section, Table
 from tinysec.report.summary import count, microseconds, size
-from tinysec.targets.placement import TITLES
+from tinysec.targets.boards import memory_title
 
 _WIDEST = 40  # classes in a confusion matrix
 _LISTED = 12
@@ -129,7 +129,7 @@ def _worst_case(result: BenchResult) -> list[Element]:
 def _memory(result: BenchResult, evidence: Evidence) -> list[Element]:
     layout = evidence.layout
     rows = []
-    for memory, title in TITLES.items():
+    for memory in layout.board.memories:
         held = sorted(
             (s for s in layout.sections if layout.home(s) == memory), key=lambda s: -s.size
         )
@@ -138,7 +138,7 @@ def _memory(result: BenchResult, evidence: Evidence) -> list[Element]:
         if rest := held[_LISTED:]:
             listed.append((f"{len(rest)} more", sum(section.size for section in rest)))
         for i, (name, length) in enumerate(listed):
-            rows.append(["" if i else f"{title} at {address}", name, count(length)])
+            rows.append(["" if i else f"{memory_title(memory)} at {address}", name, count(length)])
     caption = "The memory map. tinysec_rows and tinysec_answers stand for the caller's buffers."
     return [
         " ".join(summary.memory_lines(result)),

@@ -7,7 +7,7 @@ from tinysec.bench.result import BenchResult, PeerResult, Range, Speed, Spread
 from tinysec.report.page import Table
 from tinysec.report.terminal import as_text
 from tinysec.support import assets
-from tinysec.targets.placement import TITLES
+from tinysec.targets.boards import FLASH, memory_title
 lazy from tinysec.bench.demo import Demo
 
 PLACEMENTS = {
@@ -109,7 +109,7 @@ def speed_table(result: BenchResult) -> Table:
 
 
 def memory_lines(result: BenchResult) -> list[str]:
-    copies = [f"{TITLES[m]} {size(n)}" for m, n in result.memory.items() if n and m != "flash"]
+    copies = [f"{memory_title(m)} {size(n)}" for m, n in result.memory.items() if n and m != FLASH]
     return [
         f"Flash {size(result.flash_bytes)} ({size(result.flash_bytes_with_self_test)} with the "
         f"self-test), RAM {size(result.ram_bytes)}, stack {size(result.stack_bytes)} "

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from tinysec.support.errors import TinysecError
-from tinysec.targets.boards import Board
+from tinysec.targets.boards import FLASH, Board
 lazy from tinysec.run.flash_memory import SECTOR_BYTES, SECTORS_PER_BANK, Rewrite
 
 try:
@@ -197,7 +197,7 @@ def _check_chip(target: Any, board: Board, image_bytes: int) -> None:
             "all of its flash."
         )
     flash_kib = target.read32(_FLASH_SIZE_KIB) & 0xFFFF
-    if flash_kib << 10 < board.memories["flash"].size:
+    if flash_kib << 10 < board.memories[FLASH].size:
         raise TinysecError(_wrong_chip(f"it has only {flash_kib} KiB of flash", board))
     if option_bytes & _SWAP_BANK:
         raise TinysecError(f"The chip's flash banks are swapped. {change} clear SWAP_BANK.")

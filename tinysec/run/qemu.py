@@ -1,4 +1,4 @@
-"""Run a program on QEMU's Cortex-M7 board, mps2-an500, and stream its trace."""
+"""Run a program on QEMU's machine for a core, and stream its trace."""
 
 import os
 import re
@@ -22,12 +22,9 @@ from tinysec.run.semihosting import Debugger
 from tinysec.run.trace import ACCESS, Chunk, Listener
 from tinysec.support import assets
 from tinysec.support.errors import TinysecError
+from tinysec.targets.cores import DEFAULT_CORE, Core, load_core
 
-_MEMORIES = (
-    range(0x0000_0000, 0x0080_0000),
-    range(0x2000_0000, 0x2080_0000),
-    range(0x6000_0000, 0x6100_0000),
-)
+BULK_BYTES = 16 << 20
 
 # The first release of each version of the plugin interface.
 _PLUGIN_VERSIONS = {(7, 2): 1, (9, 0): 2, (9, 1): 3, (9, 2): 4, (10, 1): 5, (11, 0): 6, (11, 1): 7}
@@ -49,7 +46,7 @@ class EndlessError(TinysecError):
 
 
 @dataclass(frozen=True)
-class Result:
+class Exit:
     """What the program wrote to UART 0 and to the semihosting console, and its exit status."""
 
     uart: bytes
@@ -57,13 +54,24 @@ class Result:
     status: int
 
 
-def can_run(elf: Elf) -> bool:
-    """Whether the program has its vectors at 0, and lies in the emulated board's memories."""
-    stored = [section for section in elf.sections if section.data]
-    return any(section.load_address == 0 for section in stored) and all(
-        any(s.load_address in m and s.load_address + s.size - 1 in m for m in _MEMORIES)
-        for s in stored
-    )
+def emulated_memories(core: Core) -> tuple[range, range, range]:
+    """The machine's memories for code and for data, each with its mirror, and its bulk RAM."""
+    qemu = core["qemu"]
+    code, ram = (range(qemu[key], qemu[key] + 2 * qemu["ram_bytes"]) for key in ("code", "ram"))
+    return code, ram, range(qemu["bulk"], qemu["bulk"] + BULK_BYTES)
+
+
+def _check_addresses(elf: Elf, core: Core) -> None:
+    memories, qemu = emulated_memories(core), core["qemu"]
+    stored = [(s.load_address, s.load_address + s.size - 1) for s in elf.sections if s.data]
+    if all(first != qemu["code"] for first, _ in stored) or not all(
+        any(first in memory and last in memory for memory in memories) for first, last in stored
+    ):
+        raise TinysecError(
+            f"{elf.path} is not linked for QEMU's {qemu['machine']}. Put the vectors and code at "
+            f"{qemu['code']:#x} and the RAM at {qemu['ram']:#x} ({qemu['ram_bytes'] >> 20} MB of "
+            "each), or link it for the board's flash."
+        )
 
 
 def plugin_version(banner: str) -> int:
@@ -93,17 +101,15 @@ def run(
     elf: Elf,
     on_trace: Listener | None = None,
     *,
+    core: str = DEFAULT_CORE,
     load: Mapping[int, bytes] | None = None,
     timeout: float = 600,
-) -> Result:
+) -> Exit:
     """Run until the semihosting exit. ``load`` puts data at addresses before the start."""
     if sys.platform == "win32":
         raise TinysecError(f"Tracing needs Linux or macOS. Run: {toolchain.TOOLS['cc'].windows}.")
-    if not can_run(elf):
-        raise TinysecError(
-            f"{elf.path} is not linked for QEMU's mps2-an500. Put the vectors and code at 0 and "
-            "the RAM at 0x20000000 (4 MB of each), or link it for the board's flash."
-        )
+    _check_addresses(elf, load_core(core))
+    machine = load_core(core)["qemu"]["machine"]
     version = plugin_version(toolchain.version("qemu-system-arm"))
     reader, writer = os.pipe()
     with (
@@ -115,7 +121,7 @@ def run(
         folder = Path(scratch)
         (folder / "program.elf").symlink_to(elf.path.resolve())
         command: list[str | Path] = [
-            *(toolchain.require("qemu-system-arm"), "-M", "mps2-an500", "-kernel", "program.elf"),
+            *(toolchain.require("qemu-system-arm"), "-M", machine, "-kernel", "program.elf"),
             *("-nodefaults", "-display", "none", "-no-reboot", "-serial", "file:uart"),
             *("-S", "-gdb", "stdio", "-semihosting-config", "enable=on,target=gdb,userspace=on"),
             *("-d", "int"),
@@ -132,7 +138,7 @@ def run(
             trace_source.close()
             watch = _Watch(elf, qemu, on_trace)
             status = watch.follow(trace, timeout)
-        return Result((folder / "uart").read_bytes(), bytes(watch.debugger.console), status)
+        return Exit((folder / "uart").read_bytes(), bytes(watch.debugger.console), status)
 
 
 def _widen(pipe: int) -> None:

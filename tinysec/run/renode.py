@@ -18,9 +18,10 @@ from typing import IO
 import numpy as np
 
 from tinysec.run import link, process, trace
+from tinysec.run.stm32h7 import require_firmware
 from tinysec.support import assets, progress
 from tinysec.support.errors import TinysecError
-from tinysec.targets.boards import Board
+from tinysec.targets.boards import FLASH, Board
 
 INSTALL_HINT = "micromamba create -p .venv/renode -c conda-forge renode-cli"
 REVISION_V = 0x2003
@@ -122,7 +123,7 @@ class Renode:
         number = self._next()
         binary, terminal = self._folder / f"{number}.bin", self._folder / f"uart{number}"
         binary.write_bytes(image)
-        flash = board.memories["flash"].origin
+        flash = require_firmware(board).memories[FLASH].origin
         self.command(
             "Clear",
             "logLevel 3",

@@ -7,6 +7,7 @@ from tinysec.ir.bundle import Bundle
 from tinysec.run import link, renode
 from tinysec.run.image.firmware import build
 from tinysec.run.protocol import Identity
+from tinysec.run.stm32h7 import require_firmware
 from tinysec.support import progress
 from tinysec.support.options import Options
 from tinysec.targets.boards import Board, load_board
@@ -14,7 +15,7 @@ from tinysec.targets.boards import Board, load_board
 
 @contextmanager
 def connected(port: str, board: Board) -> Iterator[link.Link]:
-    with link.opened(port, board.serial.baud) as opened:
+    with link.opened(port, require_firmware(board).serial.baud) as opened:
         connection = link.Link(opened)
         identity = connection.identity
         for problem in identity.problems:

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -14,7 +15,9 @@ from pathlib import Path
 from tinysec.run import process
 from tinysec.support import assets
 from tinysec.support.errors import TinysecError
+from tinysec.targets.cores import DEFAULT_CORE, load_core
 
+TOOLCHAIN_FILE = assets.FIRMWARE / "arm-none-eabi.cmake"
 _KEPT_BUILDS = 64
 _IN_USE_SECONDS = 3600
 
@@ -85,6 +88,13 @@ def version_of(tool: Path) -> str:
     return output.partition("\n")[0].strip()
 
 
+def compiler_flags(core: str) -> str:
+    """The core's, and those that the toolchain file adds."""
+    added = re.search(r'C_FLAGS_INIT "\S+(.*)"', TOOLCHAIN_FILE.read_text(encoding="utf-8"))
+    assert added
+    return f"{load_core(core)['compiler']['flags']}{added[1]}"
+
+
 def _contents(paths: Iterable[Path]) -> Iterator[bytes]:
     for path in paths:
         for file in sorted(path.rglob("*")) if path.is_dir() else [path]:
@@ -134,13 +144,16 @@ def build(
     definitions: Mapping[str, str | Path] | None = None,
     depends: Iterable[Path] = (),
     timeout: float = 1800,
+    core: str = DEFAULT_CORE,
 ) -> Path:
     """Cross-build the CMake project made of ``files``, and return its build folder.
 
     ``depends`` lists the files and folders elsewhere that the project reads.
     """
     cmake = require("cmake")
-    options = [f"-D{name}={value}" for name, value in sorted((definitions or {}).items())]
+    flags = load_core(core)["compiler"]["flags"]
+    cross = {"CMAKE_TOOLCHAIN_FILE": TOOLCHAIN_FILE.as_posix(), "TINYSEC_CORE_FLAGS": flags}
+    options = [f"-D{name}={value}" for name, value in {**cross, **(definitions or {})}.items()]
     generator = "Ninja" if find("ninja") else "Unix Makefiles"
     # These are meant for the host's compiler, and would change the result behind the key's back.
     host_flags = ("CFLAGS", "CXXFLAGS", "ASMFLAGS", "LDFLAGS", "CMAKE_BUILD_TYPE")
@@ -158,5 +171,5 @@ def build(
             process.run([cmake, *arguments], what=what, timeout=timeout, cwd=folder, env=env)
 
     sources = [part for item in sorted(files.items()) for part in item]
-    key = [version("arm-none-eabi-gcc"), *options, *sources, *_contents(depends)]
+    key = [version("arm-none-eabi-gcc"), *options, *sources, *_contents([TOOLCHAIN_FILE, *depends])]
     return cached("builds", key, make) / "build"

@@ -31,7 +31,8 @@ class Options:
     max_latency_us: float | None = None
     max_flash: int | None = None
     max_f1_loss: float = DEFAULT_F1_LOSS  # in points, to meet a budget
-    # Caps, in bytes, on what the model may take of each fast memory.
+    # Caps, in bytes, on what the model may take of zero-wait RAM for data and for code, and of
+    # cached RAM.
     dtcm: int | None = None
     itcm: int | None = None
     axi: int | None = None
@@ -54,6 +55,10 @@ class Options:
     @property
     def budgets(self) -> tuple[float | None, int | None]:
         return self.max_latency_us, self.max_flash
+
+    @property
+    def caps(self) -> dict[str, int | None]:
+        return {"dtcm": self.dtcm, "itcm": self.itcm, "axi": self.axi}
 
 
 def _quantity(text: str, units: Mapping[str, float], example: str) -> float:

@@ -1,78 +1,66 @@
-"""Board descriptions: what the linker script, placement, firmware and timing model all read."""
+"""Board descriptions: what placement, the linker script, the timing model and the firmware read."""
 
-import difflib
-import math
 import re
 import tomllib
 from collections.abc import Mapping
-from dataclasses import MISSING, astuple, dataclass, field, fields, is_dataclass, replace
-from itertools import pairwise, product
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from pathlib import Path
-from typing import Annotated, Any, Literal, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, Literal
 
 from tinysec.support.assets import BOARDS
 from tinysec.support.errors import TinysecError
-from tinysec.support.options import DEFAULT_BOARD, parse_size
-from tinysec.targets.cores import Core, load_core
+from tinysec.support.options import DEFAULT_BOARD
+from tinysec.targets.cores import DEFAULT_CORE, Core
+from tinysec.targets.schema import Estimate, Size, convert, require
 
-VERSION = 1
-CACHE_LINE = 32  # bytes, on every Cortex-M7
-INTERNAL_HZ = 64_000_000
+VERSION = 2  # it only adds keys to version 1, so one reader takes both
+CACHE_LINE = 32  # bytes
+FLASH = "flash"  # every board has this memory; the others are RAM
+MOST_MEMORIES = 8
+_CHIPS = Path(__file__).with_name("chips")
+_LEAST_BYTES = 8192
 _MAX_FILE_BYTES = 1 << 20
 _MAX_BASES = 16
-
-# Text ends up in C, CMake and emulator scripts, so each kind has a pattern and an example.
-Size = Annotated[int, "size"]
-Name = Annotated[str, r"[\w .,()+\xa0-\U0010ffff-]{1,64}", "my-board"]
-Pin = Annotated[str, r"P[A-K](\d|1[0-5])", "PD8"]
-OptionalPin = Annotated[str, r"(P[A-K](\d|1[0-5]))?", "PB0"]
-Uart = Literal["USART1", "USART2", "USART3", "UART4", "UART5", "USART6", "UART7", "UART8"]
-
-# Where each memory lies on an STM32H742/743/750/753: (origin, greatest size).
-_CHIP_MEMORIES = {
-    "itcm": (0x0000_0000, 64 << 10),
-    "dtcm": (0x2000_0000, 128 << 10),
-    "axi": (0x2400_0000, 512 << 10),
-    "flash": (0x0800_0000, 2 << 20),
+# What a memory is if its name starts so, unless the file says otherwise.
+_IMPLIED_BY_NAME = {
+    "itcm": {"holds": ["code"], "zero_wait": True},
+    "dtcm": {"holds": ["data"], "zero_wait": True},
 }
-# By voltage scale: the greatest core clock, and the greatest bus clock at 0, 1, ... wait states.
-_SCALE_LIMITS_MHZ = {0: (480, (70, 140, 210, 225, 240)), 1: (400, (70, 140, 210, 225))}
 
-
-def _require(holds: bool, message: str) -> None:
-    if not holds:
-        raise ValueError(message)
-
-
-def pll_for(source_hz: int, core_hz: int) -> tuple[int, int, int]:
-    """The PLL's divider, input range and multiplier, for an output that is then halved."""
-    for divider in sorted(range(1, 64), key=lambda divider: abs(source_hz / divider - 4e6)):
-        step, remainder = divmod(source_hz, divider)
-        if not remainder and 2e6 <= step < 16e6 and 2 * core_hz % step == 0:
-            return divider, (step // 1_000_000).bit_length() - 1, 2 * core_hz // step
-    raise ValueError(f"needs a core_hz that the PLL can make from {source_hz:,} Hz: {core_hz:,}")
-
-
-@dataclass(frozen=True)
-class Estimate:
-    """A timing parameter and the range that it may lie in. A measured one has no range."""
-
-    nominal: float
-    low: float
-    high: float
-
-    def __post_init__(self) -> None:
-        _require(self.low <= self.nominal <= self.high, "needs low <= nominal <= high")
+Content = Literal["code", "data"]
+# Text ends up in C, CMake and emulator scripts, so each kind has a pattern and an example.
+Name = Annotated[str, r"[\w .,()+\xa0-\U0010ffff-]{1,64}", "my-board"]
+Pin = Annotated[str, r"(P[A-K](\d|1[0-5]))?", "PD8"]
 
 
 @dataclass(frozen=True)
 class Memory:
     origin: int
     size: Size
+    holds: tuple[Content, ...] = ("code", "data")
+    zero_wait: bool = False  # otherwise it lies behind the caches
+    # Core cycles to fill a cache line, and the least between two lines.
+    line_fill: Estimate | None = None
+    line_interval: Estimate | None = None
+
+    def __post_init__(self) -> None:
+        require(self.size >= _LEAST_BYTES, "needs a size of 8 KiB or more")
+        require(self.end <= 1 << 32, "must end within the 32-bit address space")
+        require(
+            self.origin % CACHE_LINE == self.size % CACHE_LINE == 0, "needs whole 32-byte lines"
+        )
 
     @property
     def end(self) -> int:
         return self.origin + self.size
+
+    @property
+    def tier(self) -> str:
+        """A RAM's name in the options that cap it, and in an export's section macros."""
+        if not self.zero_wait:
+            return "axi"
+        return "dtcm" if "data" in self.holds else "itcm"
 
 
 @dataclass(frozen=True)
@@ -81,11 +69,11 @@ class Cache:
     ways: int
 
     def __post_init__(self) -> None:
-        _require(
+        require(
             self.ways > 0 and self.size == self.sets * self.ways * CACHE_LINE,
             "needs a size of 32 bytes x ways x sets",
         )
-        _require(self.sets.bit_count() == 1, "needs a number of sets that is a power of two")
+        require(self.sets.bit_count() == 1, "needs a number of sets that is a power of two")
 
     @property
     def sets(self) -> int:
@@ -100,17 +88,11 @@ class Caches:
 
 @dataclass(frozen=True)
 class Chip:
-    device_id: int
-    supply: Literal["ldo"]  # the only one that the firmware sets up
-    pyocd_target: Annotated[str, r"\w+", "stm32h743xx"]
-    stlink_board_ids: tuple[Annotated[str, r"\w{4}", "0836"], ...]
-    renode_platform: Annotated[str, r"[\w./-]+", "platforms/boards/nucleo_h753zi.repl"]
-
-    def __post_init__(self) -> None:
-        _require(
-            self.device_id == 0x450,
-            "needs device_id 0x450: the firmware starts only the STM32H742, H743, H750 and H753",
-        )
+    device_id: int = 0
+    supply: str = ""
+    pyocd_target: Annotated[str, r"\w*", "stm32h743xx"] = ""
+    stlink_board_ids: tuple[Annotated[str, r"\w{4}", "0836"], ...] = ()
+    renode_platform: Annotated[str, r"[\w./-]*", "platforms/boards/nucleo_h753zi.repl"] = ""
 
 
 @dataclass(frozen=True)
@@ -118,106 +100,103 @@ class Oscillator:
     kind: Literal["internal", "crystal", "bypass"]
     hz: int
 
-    def __post_init__(self) -> None:
-        if self.kind == "internal":
-            _require(self.hz == INTERNAL_HZ, "needs hz = 64_000_000 for the internal oscillator")
-        else:
-            _require(4_000_000 <= self.hz <= 48_000_000, "needs hz from 4 to 48 MHz")
-
 
 @dataclass(frozen=True)
-class Speed:
+class OperatingPoint:
     core_hz: int
-    min_revision: int
-    voltage_scale: Literal[0, 1]
-    flash_wait_states: int
+    min_revision: int = 0
+    voltage_scale: int = 1
+    flash_wait_states: int = 0
     timing: Mapping[str, Estimate] = field(default_factory=dict)
-
-    def __post_init__(self) -> None:
-        top, bus_limits = _SCALE_LIMITS_MHZ[self.voltage_scale]
-        _require(
-            100e6 <= self.core_hz <= top * 1e6,
-            f"needs core_hz from 100 to {top} MHz at voltage scale {self.voltage_scale}",
-        )
-        _require(
-            self.voltage_scale > 0 or self.min_revision >= 0x2000,
-            "needs min_revision 0x2003 at voltage scale 0, which revision Y lacks",
-        )
-        least = sum(self.core_hz / 2 > limit * 1e6 for limit in bus_limits)
-        _require(least <= self.flash_wait_states <= 7, f"needs {least} to 7 flash_wait_states")
 
 
 @dataclass(frozen=True)
 class Serial:
-    uart: Uart
-    tx: Pin
-    rx: Pin
-    alternate_function: int
-    baud: int
-
-    def __post_init__(self) -> None:
-        _require(self.alternate_function <= 15, "needs an alternate_function from 0 to 15")
-        _require(9600 <= self.baud <= 2_000_000, "needs a baud rate from 9,600 to 2,000,000")
+    uart: Annotated[str, r"\w*", "USART3"] = ""
+    tx: Pin = ""
+    rx: Pin = ""
+    alternate_function: int | None = None
+    baud: int = 0
 
 
 @dataclass(frozen=True)
 class Leds:
-    passed: OptionalPin = ""
-    busy: OptionalPin = ""
-    failed: OptionalPin = ""
+    passed: Pin = ""
+    busy: Pin = ""
+    failed: Pin = ""
 
 
 @dataclass(frozen=True)
 class Board:
     name: Name
-    chip: Chip
-    memories: Mapping[str, Memory]  # itcm, dtcm, axi and flash
-    oscillator: Oscillator
-    speeds: tuple[Speed, ...]
+    core: Core
+    memories: Mapping[str, Memory]
     caches: Caches
-    serial: Serial
+    clock_hz: int = 0  # by default, that of the first speed
+    timing: Mapping[str, Estimate] = field(default_factory=dict)
+    # Only the firmware needs the rest.
+    speeds: tuple[OperatingPoint, ...] = ()
+    chip: Chip = Chip()
+    oscillator: Oscillator | None = None
+    serial: Serial = Serial()
     leds: Leds = Leds()
-    timing: Mapping[str, Estimate] = field(default_factory=dict)  # wins over a speed's own
 
     def __post_init__(self) -> None:
-        _require(
-            self.memories.keys() == _CHIP_MEMORIES.keys(),
-            f"needs exactly the memories {', '.join(_CHIP_MEMORIES)}",
-        )
-        for name, (origin, size) in _CHIP_MEMORIES.items():
-            memory = self.memories[name]
-            _require(
-                memory.origin == origin and 8192 <= memory.size <= size and memory.size % 32 == 0,
-                f"needs memories.{name} at {origin:#010x}, with 8 to {size >> 10} KiB "
-                "in whole 32-byte lines",
+        clocks = [speed.core_hz for speed in self.speeds]
+        require(all(a > b for a, b in pairwise(clocks)), "needs its speeds fastest first")
+        object.__setattr__(self, "clock_hz", self.clock_hz or max(clocks, default=0))
+        require(self.clock_hz >= 100_000, "needs a clock_hz in hertz, such as 216_000_000")
+        for name in self.memories:
+            require(
+                re.fullmatch(r"[a-z][a-z0-9_]{0,31}", name),
+                f"needs memory names in lower case, such as sram1, not {name!r}",
             )
-        _require(
-            bool(self.speeds) and all(a.core_hz > b.core_hz for a, b in pairwise(self.speeds)),
-            "needs one or more speeds, fastest first",
-        )
-        for speed, source_hz in product(self.speeds, (self.oscillator.hz, INTERNAL_HZ)):
-            pll_for(source_hz, speed.core_hz)
-        pins = [pin for pin in (self.serial.tx, self.serial.rx, *astuple(self.leds)) if pin]
-        _require(len(set(pins)) == len(pins), "needs a different pin for each line and LED")
-        _require(not {"PA13", "PA14"} & set(pins), "must leave PA13 and PA14 to the debug probe")
+        require(FLASH in self.memories, f"needs a memory named {FLASH}")
+        require(self.rams("data"), "needs a RAM that holds data")
+        require(len(self.memories) <= MOST_MEMORIES, f"has over {MOST_MEMORIES} memories")
+        for low, high in pairwise(sorted(self.memories, key=lambda n: self.memories[n].origin)):
+            fits = self.memories[low].end <= self.memories[high].origin
+            require(fits, f"has memories that overlap: {low} and {high}")
+
+    def rams(self, content: Content) -> list[str]:
+        """Those that hold ``content``, in the order of filling: zero-wait ones, then as listed."""
+        names = [n for n, memory in self.memories.items() if n != FLASH and content in memory.holds]
+        return sorted(names, key=lambda name: not self.memories[name].zero_wait)
 
     @property
-    def core(self) -> Core:
-        return load_core()
+    def stack_memory(self) -> str:
+        return self.rams("data")[0]
 
     @property
-    def clock_hz(self) -> int:
-        return self.speeds[0].core_hz
+    def main_memory(self) -> str:
+        """Where a project's variables lie by default: the first cached RAM, if there is one."""
+        return min(self.rams("data"), key=lambda name: self.memories[name].zero_wait)
+
+    @property
+    def code_memory(self) -> str | None:
+        """The zero-wait RAM that is for code alone."""
+        return next((n for n in self.rams("code") if self.memories[n].tier == "itcm"), None)
 
     @property
     def parameters(self) -> dict[str, Estimate]:
         """The timing parameters that the board sets, at ``clock_hz``."""
-        return {**self.speeds[0].timing, **self.timing}
+        of_memories = {
+            f"{name}_{key}": value
+            for name, memory in self.memories.items()
+            for key in ("line_fill", "line_interval")
+            if (value := getattr(memory, key))
+        }
+        of_speed = self.at(self.clock_hz).speeds[0].timing if self.speeds else {}
+        return {**of_speed, **of_memories, **self.timing}
 
     def at(self, clock_hz: int) -> Board:
         """This board running at the listed speed that is nearest to ``clock_hz``."""
         nearest = min(self.speeds, key=lambda speed: abs(speed.core_hz - clock_hz))
-        return replace(self, speeds=(nearest,))
+        return replace(self, clock_hz=nearest.core_hz, speeds=(nearest,))
+
+
+def memory_title(name: str) -> str:
+    return {"axi": "AXI SRAM", FLASH: FLASH}.get(name, name.upper())
 
 
 def builtin_boards() -> list[str]:
@@ -228,14 +207,14 @@ def load_board(name_or_path: str | Path = DEFAULT_BOARD) -> Board:
     """A built-in board by name, or the board that a TOML file describes."""
     path = _locate(str(name_or_path), Path())
     try:
-        return parse_board(_read(path, _MAX_BASES))
+        table = {"core": DEFAULT_CORE} | _read(path, _MAX_BASES)
+        defaults = convert(table["core"], Core, "core")["board"]
+        if isinstance(memories := table.get("memories"), dict):
+            implied = {name: _IMPLIED_BY_NAME.get(name[:4], {}) for name in memories}
+            defaults = defaults | {"memories": implied}
+        board: Board = convert(_merge(defaults, table), Board, "")
     except ValueError as error:
         raise TinysecError(f"Board file {path}: {error}. See docs/boards.md.") from error
-
-
-def parse_board(table: Mapping[str, Any]) -> Board:
-    """A board from plain data, such as ``dataclasses.asdict`` gives. Raises ValueError."""
-    board: Board = _convert(table, Board, "")
     return board
 
 
@@ -247,25 +226,28 @@ def _locate(name: str, folder: Path) -> Path:
         path /= "board.toml"
     if not path.is_file():
         raise TinysecError(
-            f"There is no board {name!r}. Use {', '.join(builtin_boards())} or a TOML file's path."
+            f"There is no board {name!r}. Use {', '.join(builtin_boards())} or a TOML file's path. "
+            "An export that was made for a board file needs that file again, as --board."
         )
     return path
 
 
 def _read(path: Path, bases_left: int) -> dict[str, Any]:
-    _require(path.stat().st_size <= _MAX_FILE_BYTES, "it is over 1 MiB, so it is no board file")
+    require(path.stat().st_size <= _MAX_FILE_BYTES, "it is over 1 MiB, so it is no board file")
     try:
         table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (ValueError, RecursionError) as error:
         raise TinysecError(f"Board file {path} is not TOML in UTF-8: {error}.") from error
     version = table.pop("version", None)
-    _require(type(version) is int and version > 0, f"it needs the line `version = {VERSION}`")
-    _require(version <= VERSION, f"version {version} needs a newer tinysec")
-    _require("name" in table, "name is missing")
+    require(type(version) is int and version > 0, f"it needs the line `version = {VERSION}`")
+    require(version <= VERSION, f"version {version} needs a newer tinysec")
+    require("name" in table, "name is missing")
     if "base" not in table:
         return table
-    _require(bases_left > 0, "its bases form a loop")
-    base = _locate(_convert(table.pop("base"), str, "base"), path.parent)
+    require(bases_left > 0, "its bases form a loop")
+    name = convert(table.pop("base"), str, "base")
+    chips = {chip.stem: chip for chip in _CHIPS.glob("*.toml")}
+    base = chips.get(name.lower()) or _locate(name, path.parent)
     return _merge(_read(base, bases_left - 1), table)
 
 
@@ -275,56 +257,3 @@ def _merge(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
         if isinstance(base[key], dict) and isinstance(changes[key], dict):
             merged[key] = _merge(base[key], changes[key])
     return merged
-
-
-def _convert(value: Any, kind: Any, where: str) -> Any:
-    """Check a TOML value against a type annotation, and build it."""
-    origin, arguments = get_origin(kind), get_args(kind)
-    if kind is Size:
-        try:
-            return _convert(parse_size(value) if isinstance(value, str) else value, int, where)
-        except TinysecError as error:
-            raise ValueError(f'{where} must be a size, such as "64KiB"') from error
-    if origin is Annotated:
-        matches = isinstance(value, str) and re.fullmatch(arguments[1], value)
-        _require(bool(matches), f'{where} must be text like "{arguments[2]}", not {value!r}')
-    elif origin is Literal:
-        _require(
-            value in arguments and type(value) is type(arguments[0]),
-            f"{where} must be one of {', '.join(map(repr, arguments))}, not {value!r}",
-        )
-    elif origin is tuple:
-        _require(isinstance(value, list | tuple), f"{where} must be a list")
-        return tuple(_convert(v, arguments[0], f"{where}[{i}]") for i, v in enumerate(value))
-    elif origin is Mapping:
-        _require(isinstance(value, dict), f"{where} must be a table")
-        return {key: _convert(v, arguments[1], f"{where}.{key}") for key, v in value.items()}
-    elif is_dataclass(kind):
-        if kind is Estimate and not isinstance(value, dict):
-            value = dict.fromkeys(("nominal", "low", "high"), value)
-        return _record(value, kind, where)
-    elif kind is str:
-        _require(isinstance(value, str), f"{where} must be text")
-    else:
-        number = type(value) in (int, float) and 0 <= value < math.inf and kind(value) == value
-        what = "whole number" if kind is int else "number"
-        _require(number, f"{where} must be a {what} from 0 up, not {value!r}")
-        return kind(value)
-    return value
-
-
-def _record(table: Any, kind: Any, where: str) -> Any:
-    _require(isinstance(table, dict), f"{where} must be a table")
-    prefix = f"{where}." if where else ""
-    hints = get_type_hints(kind, include_extras=True)
-    for key in sorted(table.keys() - hints.keys()):
-        known = difflib.get_close_matches(key, hints, 1) or list(hints)
-        raise ValueError(f"{prefix}{key} is not a known key (use {', '.join(known)})")
-    for member in fields(kind):
-        optional = member.default is not MISSING or member.default_factory is not MISSING
-        _require(optional or member.name in table, f"{prefix}{member.name} is missing")
-    values = {key: _convert(value, hints[key], prefix + key) for key, value in table.items()}
-    try:
-        return kind(**values)
-    except ValueError as error:
-        raise ValueError(f"{where or 'it'} {error}") from error

@@ -1,17 +1,15 @@
 """Decide which of a board's memories holds each part of a model."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from tinysec.support.errors import TinysecError
 from tinysec.support.options import Options
-from tinysec.targets.boards import Board
+from tinysec.targets.boards import FLASH, Board, Content, memory_title
 
 STACK_BYTES = 4096
-# Kept for the firmware: its timing code, its stack and variables, its code.
-RESERVED = {"itcm": 1024, "dtcm": STACK_BYTES + 1024, "axi": 0, "flash": 16384}
-TITLES = {"itcm": "ITCM", "dtcm": "DTCM", "axi": "AXI SRAM", "flash": "flash"}
+_FIRMWARE_FLASH_BYTES = 16384
 _ALIGNMENT = 8
 _BATCH_BYTES = 1024  # the firmware's buffers hold several small rows, up to this size
 
@@ -30,7 +28,7 @@ class Placeable(Protocol):
 
 
 @dataclass(frozen=True)
-class Piece:
+class Item:
     """A constant or a function. Its heat is the expected reads of each byte per inference."""
 
     symbol: str
@@ -40,7 +38,7 @@ class Piece:
 
 @dataclass(frozen=True)
 class Placement:
-    """Every value is the name of a memory: itcm, dtcm, axi or flash."""
+    """Memories are given by name."""
 
     constants: Mapping[str, str]
     code: Mapping[str, str]
@@ -51,18 +49,78 @@ class Placement:
     @classmethod
     def of(
         cls,
-        constants: list[tuple[Placeable, str]],
-        code: list[tuple[Placeable, str]],
+        board: Board,
+        constants: Sequence[tuple[Placeable, str]],
+        code: Sequence[tuple[Placeable, str]],
         workspace: tuple[int, str],
         row: str,
     ) -> Placement:
-        """From each piece with its memory, and the workspace's size with its memory."""
-        used = dict.fromkeys(TITLES, 0) | {workspace[1]: workspace[0]}
-        for piece, home in (*constants, *code):
-            for memory in {home, "flash"}:
-                used[memory] += piece.bytes
-        homes = [{piece.symbol: home for piece, home in pairs} for pairs in (constants, code)]
+        """From each item with its memory, and the workspace's size with its memory."""
+        used = dict.fromkeys(board.memories, 0) | {workspace[1]: workspace[0]}
+        for item, home in (*constants, *code):
+            for memory in {home, FLASH}:
+                used[memory] += item.bytes
+        homes = [{item.symbol: home for item, home in pairs} for pairs in (constants, code)]
         return cls(homes[0], homes[1], workspace[1], row, used)
+
+
+class Room(NamedTuple):
+    """The bytes of constants that fit in zero-wait memory, and that fit at all."""
+
+    zero_wait: int
+    flash: int
+
+
+def reserved(board: Board) -> dict[str, int]:
+    """What the firmware keeps of each memory: for its timing code, and its stack and variables."""
+    kept = {board.code_memory: 1024, board.stack_memory: STACK_BYTES + 1024}
+    return {name: kept.get(name, 0) for name in board.memories if name != FLASH}
+
+
+class _Allocator:
+    """The free bytes of each RAM, and what is left of the cap on each tier."""
+
+    def __init__(self, board: Board, options: Options) -> None:
+        self._board = board
+        self._free = {n: board.memories[n].size - kept for n, kept in reserved(board).items()}
+        self._caps = {tier: cap for tier, cap in options.caps.items() if cap is not None}
+
+    def left(self, name: str, *, capped: bool = True) -> int:
+        free = self._free[name]
+        return min(free, self._caps.get(self._board.memories[name].tier, free)) if capped else free
+
+    def take(self, content: Content, size: int, *, capped: bool = True) -> str | None:
+        """The first RAM that had room."""
+        for name in self._board.rams(content):
+            if _padded(size) <= self.left(name, capped=capped):
+                self._free[name] -= _padded(size)
+                if capped and (tier := self._board.memories[name].tier) in self._caps:
+                    self._caps[tier] -= _padded(size)
+                return name
+        return None
+
+    def take_buffers(self, workspace_bytes: int, row_bytes: int) -> tuple[str, str]:
+        """The row's buffer is the application's, so no cap applies to it."""
+        workspace = self._take_buffer("workspace", workspace_bytes, capped=True)
+        return workspace, self._take_buffer("input", max(row_bytes, _BATCH_BYTES), capped=False)
+
+    def _take_buffer(self, what: str, size: int, *, capped: bool) -> str:
+        if home := self.take("data", size, capped=capped):
+            return home
+        left = {name: self.left(name, capped=capped) for name in self._board.rams("data")}
+        caps = {f"--{self._board.memories[n].tier}" for n in left if left[n] < self._free[n]}
+        remedy = f"Raise {' or '.join(sorted(caps))}" if caps else "Use a smaller model"
+        listed = " and ".join(f"{free:,} of {memory_title(name)}" for name, free in left.items())
+        raise DoesNotFit(
+            f"The model does not fit {self._board.name}: its {what} needs {_padded(size):,} "
+            f"bytes, but only {listed} are left. {remedy}."
+        )
+
+    def fill(self, content: Content, items: list[Placeable]) -> list[tuple[Placeable, str]]:
+        return [
+            (item, (item.heat > 0 and self.take(content, item.bytes)) or FLASH)
+            for item in sorted(items, key=lambda item: -item.heat)
+        ]
 
 
 def place(
@@ -74,30 +132,24 @@ def place(
     workspace_bytes: int,
     row_bytes: int,
 ) -> Placement:
-    """Give the fastest memory to the workspace, then to the hottest pieces, within the caps."""
+    """Give the fastest memory to the workspace, then to the hottest items, within the caps."""
     constants, code = list(constants), list(code)
     check_flash(constants, code, board)
-    workspace, row, free = _place_buffers(board, options, workspace_bytes, row_bytes)
-    return Placement.of(
-        _fill(constants, ("dtcm", "axi"), free),
-        _fill(code, ("itcm", "axi"), free),
-        (workspace_bytes, workspace),
-        row,
-    )
+    rams = _Allocator(board, options)
+    workspace, row = rams.take_buffers(workspace_bytes, row_bytes)
+    placed = rams.fill("data", constants), rams.fill("code", code)
+    return Placement.of(board, *placed, (workspace_bytes, workspace), row)
 
 
-def room(
-    board: Board,
-    options: Options,
-    *,
-    code_bytes: int = 0,
-    workspace_bytes: int = 0,
-    row_bytes: int = 0,
-) -> dict[str, int]:
-    """The bytes of constants that fit in dtcm, in axi, and in flash (which is to say, at all)."""
-    free = _place_buffers(board, options, workspace_bytes, row_bytes)[2]
-    flash = board.memories["flash"].size - RESERVED["flash"] - code_bytes
-    return {"dtcm": free["dtcm"], "axi": free["axi"], "flash": max(flash, 0)}
+def room(board: Board, options: Options, *, row_bytes: int = 0) -> Room:
+    rams = _Allocator(board, options)
+    rams.take_buffers(0, row_bytes)
+    zero_wait = 0
+    for name in board.rams("data"):
+        if board.memories[name].zero_wait:
+            zero_wait += (size := rams.left(name))
+            rams.take("data", size - size % _ALIGNMENT)  # so that RAMs of one tier share its cap
+    return Room(zero_wait, max(board.memories[FLASH].size - _FIRMWARE_FLASH_BYTES, 0))
 
 
 def _padded(size: int) -> int:
@@ -105,54 +157,12 @@ def _padded(size: int) -> int:
 
 
 def check_flash(constants: Iterable[Placeable], code: Iterable[Placeable], board: Board) -> None:
-    data, text = (sum(_padded(piece.bytes) for piece in pieces) for pieces in (constants, code))
-    needed, size = data + text + RESERVED["flash"], board.memories["flash"].size
+    data, text = (sum(_padded(item.bytes) for item in items) for items in (constants, code))
+    needed, size = data + text + _FIRMWARE_FLASH_BYTES, board.memories[FLASH].size
     if needed > size:
         raise DoesNotFit(
             f"The model does not fit {board.name}: it needs {needed:,} bytes of flash "
-            f"({data:,} of constants, {text:,} of code, {RESERVED['flash']:,} for the firmware) "
-            f"and the board has {size:,}. Use a smaller model, or a lower --min-agreement, "
-            "which allows narrower weights."
+            f"({data:,} of constants, {text:,} of code, {_FIRMWARE_FLASH_BYTES:,} for the "
+            f"firmware) and the board has {size:,}. Use a smaller model, or a lower "
+            "--min-agreement, which allows narrower weights."
         )
-
-
-def _place_buffers(
-    board: Board, options: Options, workspace_bytes: int, row_bytes: int
-) -> tuple[str, str, dict[str, int]]:
-    """The homes of the workspace and the row, and what the model may still take of each RAM."""
-    caps = {"itcm": options.itcm, "dtcm": options.dtcm, "axi": options.axi}
-    physical = {name: board.memories[name].size - RESERVED[name] for name in caps}
-    allowed = {name: physical[name] if cap is None else cap for name, cap in caps.items()}
-
-    def free() -> dict[str, int]:
-        return {name: min(physical[name], allowed[name]) for name in caps}
-
-    def take(what: str, size: int, left: dict[str, int]) -> str:
-        for memory in ("dtcm", "axi"):
-            if _padded(size) <= left[memory]:
-                physical[memory] -= _padded(size)
-                return memory
-        remedy = "Use a smaller model" if left == physical else "Raise --dtcm or --axi"
-        raise DoesNotFit(
-            f"The model does not fit {board.name}: its {what} needs {_padded(size):,} bytes, but "
-            f"only {left['dtcm']:,} of DTCM and {left['axi']:,} of AXI SRAM are left. {remedy}."
-        )
-
-    workspace = take("workspace", workspace_bytes, free())
-    allowed[workspace] -= _padded(workspace_bytes)
-    # This buffer is the application's, so no cap applies.
-    row = take("input", max(row_bytes, _BATCH_BYTES), physical)
-    return workspace, row, free()
-
-
-def _fill(
-    pieces: list[Placeable], memories: tuple[str, ...], free: dict[str, int]
-) -> list[tuple[Placeable, str]]:
-    placed = []
-    for piece in sorted(pieces, key=lambda piece: -piece.heat):
-        size = _padded(piece.bytes)
-        home = next((name for name in memories if piece.heat > 0 and size <= free[name]), "flash")
-        if home in free:
-            free[home] -= size
-        placed.append((piece, home))
-    return placed

@@ -4,9 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from tinysec.targets.boards import CACHE_LINE
+from tinysec.targets.boards import CACHE_LINE, MOST_MEMORIES
 from tinysec.timing.jit import Record, helper, layout
-from tinysec.timing.memory_map import AXI, CACHED
 from tinysec.timing.parameters import MOST_BUFFERS, MOST_LINES
 
 # A warm run starts with every way UNCLAIMED: it is taken to hold the first line asked of it, as
@@ -16,7 +15,7 @@ _BEATS = 4  # of 64 bits, to a line
 
 CACHE = layout(
     lines=(np.int32, MOST_LINES),
-    dirty=(np.uint8, MOST_LINES),
+    dirty=(np.uint8, MOST_LINES),  # the memory that the line must be written back to, or 0
     first_beat=(np.int8, MOST_LINES),
     filled=(np.int64, MOST_LINES),  # the cycle at which the last beat arrives
     buffers=(np.int64, MOST_BUFFERS),  # the cycle at which each fill buffer is free
@@ -25,7 +24,7 @@ CACHE = layout(
 CACHES = layout(
     code=CACHE,
     data=CACHE,
-    delivered=(np.int64, len(CACHED) + 1),  # when each memory finishes its latest line
+    delivered=(np.int64, MOST_MEMORIES + 1),  # when each memory finishes its latest line
     stream_end=np.int64,
     stream_bytes=np.int64,
 )
@@ -36,7 +35,7 @@ def empty(caches: Record, p: Record) -> None:
     for way in range(p.code_sets * p.code_ways):
         caches.code.lines[way] = _EMPTY
     for way in range(p.data_sets * p.data_ways):
-        caches.data.lines[way], caches.data.dirty[way] = _EMPTY, False
+        caches.data.lines[way], caches.data.dirty[way] = _EMPTY, 0
 
 
 @helper
@@ -66,9 +65,10 @@ def _fill(
 ) -> Any:
     done = max(start + p.line_fill[memory], caches.delivered[memory] + p.line_interval[memory])
     caches.delivered[memory] = done
-    if cache.dirty[way]:
-        caches.delivered[AXI] = max(caches.delivered[AXI], start) + p.line_interval[AXI]
-    cache.lines[way], cache.dirty[way] = address // CACHE_LINE, False
+    owner = cache.dirty[way]
+    if owner != 0:
+        caches.delivered[owner] = max(caches.delivered[owner], start) + p.line_interval[owner]
+    cache.lines[way], cache.dirty[way] = address // CACHE_LINE, 0
     cache.first_beat[way], cache.filled[way] = address >> 3 & (_BEATS - 1), done
     return done
 
@@ -112,7 +112,8 @@ def request(
         cycle = max(cycle, cache.buffers[buffer])
         way = _victim(cache, address // CACHE_LINE, p.data_sets, p.data_ways)
         cache.buffers[buffer] = _fill(caches, cache, p, way, address, memory, cycle)
-    cache.dirty[way] |= writes
+    if writes:
+        cache.dirty[way] = memory
     return cycle, max(cycle, _arrival(cache, p, way, address))
 
 

@@ -1,46 +1,54 @@
 """Which of the board's memories each address of the emulated program stands for."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from tinysec.targets.boards import Board, load_board
+from tinysec.run.qemu import emulated_memories
+from tinysec.targets.boards import FLASH, Board, load_board
 from tinysec.timing.jit import Records, layout, records
 
-TCM, FLASH, AXI = range(3)
-CACHED = {"flash": FLASH, "axi": AXI}
+TCM = 0  # the number of every zero-wait memory
 REGION = layout(start=np.int64, end=np.int64, shift=np.int64, memory=np.int64)
 
-# The D2 and D3 SRAMs are cached too. They are further from the core, but have no figures.
+# SRAMs up here are cached too. Those that a board does not list are timed as its main memory.
 _OTHER_SRAM = range(0x3000_0000, 0x4000_0000)
 
 
-@dataclass(frozen=True)
-class Window:
-    """Emulated addresses from ``start`` that stand for the board's from ``board_address``."""
+def cached_memories(board: Board) -> dict[str, int]:
+    """The number of each memory behind the caches."""
+    names = [name for name, memory in board.memories.items() if not memory.zero_wait]
+    return {name: number for number, name in enumerate(names, TCM + 1)}
 
-    start: int
-    size: int
-    board_address: int
+
+class Window(NamedTuple):
+    """Emulated addresses that stand for those of a memory, from ``offset`` past its origin."""
+
+    addresses: range
+    memory: str
+    offset: int = 0
 
 
 @dataclass(frozen=True)
 class MemoryMap:
+    """The first window that holds an address decides. One in none has no wait states."""
+
     board: Board
     windows: tuple[Window, ...] = ()
-    has_caches: bool = True
+
+    @property
+    def has_caches(self) -> bool:
+        return any(memory != TCM for *_, memory in self._regions)
 
     @cached_property
     def _regions(self) -> list[tuple[int, int, int, int]]:
-        """The first region that holds an address decides. One in none has no wait states."""
-        if not self.has_caches:
-            return []
-        spans = [(w.start, w.start + w.size, w.board_address) for w in self.windows]
-        spans += [(m.origin, m.end, m.origin) for m in self.board.memories.values()]
-        rows = [(start, end, place - start, self._memory(place)) for start, end, place in spans]
-        return [*rows, (_OTHER_SRAM.start, _OTHER_SRAM.stop, 0, AXI)]
+        memories, numbers = self.board.memories, cached_memories(self.board)
+        return [
+            (at.start, at.stop, memories[name].origin + offset - at.start, numbers.get(name, TCM))
+            for at, name, offset in self.windows
+        ]
 
     def regions(self) -> Records:
         table = records(REGION, len(self._regions))
@@ -49,37 +57,34 @@ class MemoryMap:
         return table
 
     def place(self, address: int) -> tuple[int, int]:
-        """The address on the board, and its memory."""
+        """The address on the board, and its memory's number."""
         for start, end, shift, memory in self._regions:
             if start <= address < end:
                 return address + shift, memory
         return address, TCM
 
-    def _memory(self, board_address: int) -> int:
-        for name, memory in CACHED.items():
-            if self.board.memories[name].origin <= board_address < self.board.memories[name].end:
-                return memory
-        return TCM
-
 
 def zero_wait(board: Board | None = None) -> MemoryMap:
-    """All code and data as fast as the TCMs."""
-    return MemoryMap(board or load_board(), has_caches=False)
+    return MemoryMap(board or load_board())
 
 
-def on_board(board: Board, windows: Iterable[Window] = ()) -> MemoryMap:
-    """Addresses outside every window are the board's own."""
-    return MemoryMap(board, tuple(windows))
+def on_board(board: Board) -> MemoryMap:
+    """For a program linked for the board."""
+    own = [Window(range(m.origin, m.end), name) for name, m in board.memories.items()]
+    offset = _OTHER_SRAM.start - board.memories[board.main_memory].origin
+    return MemoryMap(board, (*own, Window(_OTHER_SRAM, board.main_memory, offset)))
 
 
 def as_if_on_board(board: Board) -> MemoryMap:
-    """For a program linked for mps2-an500: its code memory is flash; its RAM is DTCM, then AXI."""
-    flash, dtcm, axi = (board.memories[name] for name in ("flash", "dtcm", "axi"))
-    return on_board(
+    """For a program linked for QEMU: code is in flash, and data in the fastest RAM first."""
+    code, ram, bulk = emulated_memories(board.core)
+    fastest = board.memories[board.stack_memory].size
+    return MemoryMap(
         board,
-        [
-            Window(0, 0x0800_0000, flash.origin),
-            Window(dtcm.end, axi.origin - dtcm.end, axi.origin),
-            Window(0x6000_0000, 1 << 24, axi.origin),
-        ],
+        (
+            Window(code, FLASH),
+            Window(ram[:fastest], board.stack_memory),
+            Window(ram[fastest:], board.main_memory),
+            Window(bulk, board.main_memory),
+        ),
     )

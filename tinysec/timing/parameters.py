@@ -1,15 +1,17 @@
 """The core's parameters, overlaid with a board's, as the record that the model reads."""
 
+from itertools import product
 from typing import Literal
 
 import numpy as np
 
 from tinysec.support.errors import TinysecError
-from tinysec.targets.boards import Board, Estimate
+from tinysec.targets.boards import FLASH, MOST_MEMORIES, Board
 from tinysec.targets.cores import load_core
+from tinysec.targets.schema import Estimate, convert
 from tinysec.timing.isa import Result, Unit, Use
 from tinysec.timing.jit import Records, layout, records
-from tinysec.timing.memory_map import CACHED
+from tinysec.timing.memory_map import cached_memories
 
 Level = Literal["low", "nominal", "high"]
 
@@ -22,8 +24,8 @@ _MOST_CYCLES = 100_000
 
 PARAMETERS = layout(
     **dict.fromkeys(load_core()["parameters"], np.int64),
-    line_fill=(np.int64, len(CACHED) + 1),
-    line_interval=(np.int64, len(CACHED) + 1),
+    line_fill=(np.int64, MOST_MEMORIES + 1),
+    line_interval=(np.int64, MOST_MEMORIES + 1),
     code_sets=np.int64,
     code_ways=np.int64,
     data_sets=np.int64,
@@ -37,21 +39,18 @@ PARAMETERS = layout(
 
 def estimates(board: Board) -> dict[str, Estimate]:
     """Every parameter that a board file may set, with its value on this board."""
-    core = {
-        name: Estimate(**value) if isinstance(value, dict) else Estimate(value, value, value)
-        for name, value in board.core["parameters"].items()
-    }
-    needed = {f"{memory}_line_{what}" for memory in CACHED for what in ("fill", "interval")}
-    problems = [f"lacks {name}" for name in sorted(needed - board.parameters.keys())]
+    assumed = dict(board.core["parameters"])
+    for name, key in product(cached_memories(board), ("line_fill", "line_interval")):
+        kind = "flash" if name == FLASH else "ram"
+        assumed[f"{name}_{key}"] = board.core["memory_timing"][f"{kind}_{key}"]
+    table = f"The timing table of board {board.name}"
     for name, value in board.parameters.items():
         least, most = _LIMITS.get(name, (0, _MOST_CYCLES))
-        if name not in core and name not in needed:
-            problems.append(f"has {name}, which is none of {', '.join([*core, *sorted(needed)])}")
-        elif not least <= value.low <= value.high <= most:
-            problems.append(f"needs {name} from {least} to {most}")
-    if problems:
-        raise TinysecError(f"The timing table of board {board.name} {problems[0]}.")
-    return core | board.parameters
+        if name not in assumed:
+            raise TinysecError(f"{table} has {name}, which is none of {', '.join(assumed)}.")
+        if not least <= value.low <= value.high <= most:
+            raise TinysecError(f"{table} needs {name} from {least} to {most}.")
+    return {name: convert(v, Estimate, name) for name, v in assumed.items()} | board.parameters
 
 
 def parameters(board: Board, level: Level, *, cold: bool) -> Records:
@@ -65,12 +64,14 @@ def parameters(board: Board, level: Level, *, cold: bool) -> Records:
     record = table[0]
     for name in board.core["parameters"]:
         record[name] = values[name]
-    for name, memory in CACHED.items():
+    for name, memory in cached_memories(board).items():
         record.line_fill[memory] = values[f"{name}_line_fill"]
         record.line_interval[memory] = values[f"{name}_line_interval"]
     code, data = board.caches.instruction, board.caches.data
     if max(code.sets * code.ways, data.sets * data.ways) > MOST_LINES:
-        raise TinysecError(f"Board {board.name} has a cache over 64 KiB, the Cortex-M7's largest.")
+        raise TinysecError(
+            f"Board {board.name} has a cache over 64 KiB, the most that is modelled."
+        )
     record.code_sets, record.code_ways = code.sets, code.ways
     record.data_sets, record.data_ways = data.sets, data.ways
     record.cold = cold

@@ -12,7 +12,7 @@ from tinysec.run.elf import Elf
 from tinysec.run.trace import ACCESS, Chunk, Listener
 from tinysec.support import progress
 from tinysec.support.errors import TinysecError
-from tinysec.targets.boards import Board
+from tinysec.targets.boards import FLASH, Board
 from tinysec.timing import memory_map
 from tinysec.timing.decode import decode
 from tinysec.timing.profile import Profile
@@ -69,7 +69,7 @@ def profile_program(
 
     with progress.working(f"Running {path.name}"), suppress(_EnoughCalls):
         if not image:
-            _on_qemu(elf, listen, timeout)
+            _on_qemu(elf, board, listen, timeout)
         elif not _on_renode(elf, image, board, listen, timeout) and not profiler.calls_ended:
             raise TinysecError(
                 f"No call of {function} ended within {timeout:g} s. The firmware may be waiting "
@@ -83,7 +83,7 @@ def profile_program(
 
 def _flash_image(elf: Elf, board: Board) -> bytes:
     """Empty unless the program starts in the board's flash."""
-    flash = board.memories["flash"]
+    flash = board.memories[FLASH]
     stored = [section for section in elf.sections if section.data]
     if all(section.load_address != flash.origin for section in stored):
         return b""
@@ -98,9 +98,9 @@ def _flash_image(elf: Elf, board: Board) -> bytes:
     return bytes(image)
 
 
-def _on_qemu(elf: Elf, listen: Listener, timeout: float) -> None:
+def _on_qemu(elf: Elf, board: Board, listen: Listener, timeout: float) -> None:
     try:
-        result = qemu.run(elf, listen, timeout=timeout)
+        result = qemu.run(elf, listen, core=board.core.name, timeout=timeout)
     except qemu.EndlessError as error:
         raise TinysecError(
             f"{error} Or stop it early with --calls, or give it longer with --timeout."

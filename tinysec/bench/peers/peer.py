@@ -14,6 +14,7 @@ from tinysec.ir.program import Program
 from tinysec.support import assets
 from tinysec.support.errors import TinysecError
 from tinysec.support.options import Options
+from tinysec.targets.placement import Room
 
 # Settings are a compiler and its flags. Every build also has -ffast-math.
 UNROLLED = "gcc -O3 -funroll-loops"
@@ -34,7 +35,7 @@ class Task:
     model: Model
     rows: Array  # to calibrate on
     options: Options
-    room: Mapping[str, int]  # bytes of constants that fit in "dtcm", "axi" and "flash"
+    room: Room
     program: Program | None = None  # a stream's, for a peer that replaces only its front end
     clang: bool = False  # whether to build with clang too
 

@@ -102,14 +102,14 @@ def radial_form(stage: Distances) -> tuple[Array, Array, Array]:
 
 
 def require_room(task: Task, needed: int) -> None:
-    if needed > task.room["flash"]:
+    if needed > task.room.flash:
         raise CannotTake(f"its {needed / 2**20:.1f} MiB of weights do not fit the board's flash")
 
 
 def row_blocks(task: Task, matrix: Array, item_bytes: int, total_bytes: int) -> list[Block]:
     """Rows in blocks that can spread over the memories as ours do, unless all fit in DTCM."""
     rows, columns = matrix.shape
-    if total_bytes <= task.room["dtcm"]:
+    if total_bytes <= task.room.zero_wait:
         return [Block(0, rows)]
     step = max(CHUNK_BYTES // (columns * item_bytes) // 8 * 8, 4)
     return [Block(start, min(step, rows - start)) for start in range(0, rows, step)]

@@ -49,7 +49,7 @@ _Q15_LOG = f"{_SETTINGS[0]} -DLOG_Q15"
 
 def _export(task: Task) -> Bundle:
     assert task.program is not None
-    context, options = Context("own", task.room["dtcm"]), replace(task.options, name="own")
+    context, options = Context("own", task.room.zero_wait), replace(task.options, name="own")
     code = generate(task.model, task.program, context)
     return emit(task.model, task.program, code, context, options, load_board(options.board))
 

@@ -20,7 +20,7 @@ from tinysec.bench.result import PeerResult
 from tinysec.ir import Array
 from tinysec.ir.bundle import Bundle
 from tinysec.run import process, toolchain
-from tinysec.run.image.model import TOOLCHAIN_FILE
+from tinysec.run.toolchain import TOOLCHAIN_FILE
 
 _MODEL = "model.pkl"
 # A converter takes a live estimator, so loading the file imports scikit-learn.

@@ -15,7 +15,7 @@ from tinysec.ir.interface import interface_of
 from tinysec.ir.program import Program
 from tinysec.support.options import Options
 from tinysec.targets.boards import Board
-from tinysec.targets.placement import Piece, Placement, place
+from tinysec.targets.placement import Item, Placement, place
 
 _SHELL_BYTES = 512  # the CRC and the self-test
 _SCRUB_BYTES = 24  # of code, for each array
@@ -35,13 +35,14 @@ def emit(
         objects.append(manifest.interface.row_bytes)
     texts = tuple(f"{options.name}_label_text.of{index}" for index in range(len(labels)))
     label_table = Addresses(f"{options.name}_labels", "const char *", texts, public=True)
+    macros = _section_macros(options.name, board)
     arrays = [
         {
             "type": c_type(constant.values.dtype),
             "symbol": constant.symbol,
             "count": constant.values.size,
             "align": constant.align,
-            "section": _section_macro(options.name, placed.constants[constant.symbol]),
+            "section": macros.get(placed.constants[constant.symbol], ""),
             "body": c_initializer(constant.values),
         }
         for constant in code.constants
@@ -66,7 +67,7 @@ def emit(
         largest_bytes=max(objects),
         code=code,
         crc=zlib.crc32(b"".join(stored)),
-        fits_itcm=placed.code["code"] == "itcm",
+        fits_itcm=board.memories[placed.code["code"]].zero_wait,
         crc_table=c_initializer(_crc_by_nibble()),
     )
     cmake = context.render("export.cmake.j2", cmsis_nn=code.details.get("cmsis_nn_sources"))
@@ -89,7 +90,7 @@ def _manifest(
     workspace_bytes = sum(-(-field.bytes // _ALIGNMENT) * _ALIGNMENT for field in code.workspace)
     placed = place(
         constants,
-        [Piece("code", code_bytes)],
+        [Item("code", code_bytes)],
         board,
         options,
         workspace_bytes=workspace_bytes,
@@ -107,7 +108,7 @@ def _manifest(
         layers=code.layers,
         code_bytes=code_bytes,
         workspace_bytes=workspace_bytes,
-        caps={"dtcm": options.dtcm, "itcm": options.itcm, "axi": options.axi},
+        caps=options.caps,
         placement={"workspace": placed.workspace, "row": placed.row},
         versions={"tinysec": __version__} | {p: version(p) for p in ("numpy", "scikit-learn")},
         details=code.details,
@@ -115,8 +116,13 @@ def _manifest(
     return manifest, placed
 
 
-def _section_macro(name: str, memory: str) -> str:
-    return f" {name}_{memory}".upper() if memory in ("dtcm", "axi") else ""
+def _section_macros(name: str, board: Board) -> dict[str, str]:
+    """By memory. The first RAM of each tier has the tier's macro, and any other has its own."""
+    macros: dict[str, str] = {}
+    for memory in board.rams("data"):
+        macro = f"{name}_{board.memories[memory].tier}".upper()
+        macros[memory] = f"{name}_IN_{memory}".upper() if macro in macros.values() else macro
+    return macros
 
 
 def _crc_by_nibble() -> np.ndarray:

@@ -7,10 +7,11 @@ from tinysec.ir.bundle import Bundle
 from tinysec.run import toolchain
 from tinysec.run.elf import Elf
 from tinysec.run.image.layout import Layout, lay_out, macro_linker_script
-from tinysec.run.image.model import ADAPTER, TOOLCHAIN_FILE, compile_bundle, heat_of
+from tinysec.run.image.model import ADAPTER, compile_bundle, heat_of
+from tinysec.run.stm32h7 import INTERNAL_HZ, pll_for, require_firmware
 from tinysec.support import assets, progress
 from tinysec.support.options import Options
-from tinysec.targets.boards import INTERNAL_HZ, Board, load_board, pll_for
+from tinysec.targets.boards import FLASH, Board, load_board
 
 _SOURCES = assets.FIRMWARE / "stm32h7"
 _BUILD_ID_BYTES = 8
@@ -61,11 +62,11 @@ class Firmware:
                 default=0,
             )
             for name, m in self.board.memories.items()
-        } | {"flash": len(self.binary)}
+        } | {FLASH: len(self.binary)}
 
 
 def build(bundle: Bundle, options: Options) -> Firmware:
-    board = load_board(options.board)
+    board = require_firmware(load_board(options.board))
     with progress.working(f"Building {bundle.manifest.name} for {board.name}"):
         model_object = compile_bundle(bundle, options)
         return link(lay_out(model_object, heat_of(bundle.manifest), board, options), model_object)
@@ -78,13 +79,8 @@ def link(layout: Layout, model_object: Path) -> Firmware:
         "firmware.ld": layout.linker_script("board"),
         "model.o": model_object.read_bytes(),
     }
-    definitions = {
-        "CMAKE_TOOLCHAIN_FILE": TOOLCHAIN_FILE.as_posix(),
-        "SOURCES": _SOURCES.as_posix(),
-    }
-    return Firmware(
-        toolchain.build(files, definitions, [TOOLCHAIN_FILE, ADAPTER, _SOURCES]), layout
-    )
+    folder = toolchain.build(files, {"SOURCES": _SOURCES.as_posix()}, [ADAPTER, _SOURCES])
+    return Firmware(folder, layout)
 
 
 def board_files(board: Board) -> dict[str, str]:
@@ -93,4 +89,5 @@ def board_files(board: Board) -> dict[str, str]:
 
 
 def _board_header(board: Board) -> str:
+    require_firmware(board)
     return assets.render("image/board.h.j2", board=board, pll_for=pll_for, internal_hz=INTERNAL_HZ)

@@ -11,36 +11,30 @@ from elftools.elf.elffile import ELFFile
 
 from tinysec.support import assets
 from tinysec.support.options import Options
-from tinysec.targets.boards import Board, Memory
-from tinysec.targets.placement import RESERVED, STACK_BYTES, Piece, Placement, check_flash, place
+from tinysec.targets.boards import FLASH, Board
+from tinysec.targets.placement import (
+    STACK_BYTES,
+    DoesNotFit,
+    Item,
+    Placement,
+    check_flash,
+    place,
+    reserved,
+)
 
-Machine = Literal["board", "qemu"]
 Kind = Literal["code", "constant", "variable", "zeroed"]
 # board: as the firmware does. flash: as a project without linker lines does. tcm: all zero-wait.
 MODES = ("board", "flash", "tcm")
 
-# QEMU's mps2-an500 has 4 MB of RAM at 0 and at 0x20000000. Flash is too far from ITCM for a
-# direct call, as on the board, so that the linker adds the same veneers.
-_QEMU_MEMORIES = {
-    "itcm": Memory(0x0000_0000, 4 << 20),
-    "dtcm": Memory(0x2000_0000, 1 << 20),
-    "axi": Memory(0x2010_0000, 1 << 20),
-    "flash": Memory(0x2020_0000, 2 << 20),
-}
-_QEMU_TCM_ONLY = _QEMU_MEMORIES | {
-    "dtcm": Memory(0x2000_0000, (4 << 20) - 8192),
-    "axi": Memory(0x203F_E000, 4096),
-    "flash": Memory(0x203F_F000, 4096),
-}
 _VECTOR_BYTES = 1024
 _BUFFERS = (".bss.tinysec_rows", ".bss.tinysec_answers")
-_FORCED = {f".tinysec_{memory}": memory for memory in _QEMU_MEMORIES}
+_SPARE_BYTES = 64 << 10  # between emulated memories, and in each for the harness
 _UNKNOWN_HEAT = 1.0
 _HARNESS_ONLY = dict.fromkeys(("tinysec_model", "tinysec_stateful", "tinysec_self_test"), 0.0)
 
 
 @dataclass(frozen=True)
-class Section:
+class InputSection:
     name: str
     kind: Kind
     size: int
@@ -51,7 +45,7 @@ class Section:
 class Layout:
     board: Board
     mode: str
-    sections: tuple[Section, ...]  # hottest first
+    sections: tuple[InputSection, ...]  # hottest first
     placement: Placement
 
     @property
@@ -64,32 +58,51 @@ class Layout:
         return _variable_bytes(self.sections)
 
     @property
-    def model_sections(self) -> list[Section]:
+    def model_sections(self) -> list[InputSection]:
         return [section for section in self.sections if section.name not in _BUFFERS]
 
-    def home(self, section: Section) -> str:
+    def home(self, section: InputSection) -> str:
         if section.name in _BUFFERS:
             return self.placement.row
-        if section.name in _FORCED:
-            return _FORCED[section.name]
+        if (forced := section.name.removeprefix(".tinysec_")) in self.board.memories:
+            return forced
         homes = {"code": self.placement.code, "constant": self.placement.constants}
         return homes.get(section.kind, {}).get(section.name, self.placement.workspace)
 
-    def memories(self, machine: Machine) -> Mapping[str, Memory]:
-        if machine == "board":
-            return self.board.memories
-        return _QEMU_TCM_ONLY if self.mode == "tcm" else _QEMU_MEMORIES
+    def emulated(self) -> dict[str, range]:
+        """The addresses that stand for each memory under QEMU.
 
-    def regions(self, machine: Machine) -> list[tuple[int, int, str]]:
-        """The start and end of each range of addresses, and the memory that it stands for."""
-        return [(m.origin, m.end, name) for name, m in self.memories(machine).items()]
+        Zero-wait code is out of a direct call's reach of the rest, as on a board, so that the
+        linker adds the same veneers. The stack's memory takes all that the others leave.
+        """
+        board, qemu = self.board, self.board.core["qemu"]
+        code, ram = (range(qemu[key], qemu[key] + qemu["ram_bytes"]) for key in ("code", "ram"))
+        needed = dict.fromkeys(board.memories, 2 * _SPARE_BYTES)
+        for section in self.sections:
+            needed[self.home(section)] += section.size + section.alignment
+        others = [n for n in board.memories if n not in (board.code_memory, board.stack_memory)]
+        # A prefetch may aim past the model, so memories keep their whole size while there is room.
+        for most in (len(ram) // 2, len(ram) // 8, 0):
+            spans, left = {board.code_memory: code} if board.code_memory else {}, ram
+            for name in reversed(others):
+                size = max(needed[name], min(board.memories[name].size, most))
+                size += -size % _SPARE_BYTES
+                spans[name], left = left[-size:], left[: -size - _SPARE_BYTES]
+            spans[board.stack_memory] = left
+            if all(needed[name] <= len(span) for name, span in spans.items()):
+                return spans
+        raise DoesNotFit(
+            f"The model does not fit the emulator, which has {len(ram) >> 20} MiB for it. "
+            "Bench a smaller model."
+        )
 
-    def linker_script(self, machine: Machine) -> str:
+    def linker_script(self, machine: Literal["board", "qemu"]) -> str:
         patterns = defaultdict(list)
         for section in self.sections:
             kind = "zeroed" if section.kind == "zeroed" else "loaded"
             patterns[self.home(section), kind].append(f"*model.o({section.name})")
-        return _render(self.memories(machine), machine, patterns)
+        spans = self.emulated() if machine == "qemu" else None
+        return _render(machine, self.board, patterns, spans=spans)
 
 
 def lay_out(
@@ -102,7 +115,7 @@ def lay_out(
     """``heat`` is by C symbol. Raises ``placement.DoesNotFit``."""
     known = {**_HARNESS_ONLY, **heat}
 
-    def heat_of(section: Section) -> float:
+    def heat_of(section: InputSection) -> float:
         # gcc names a section .text.NAME, and adds suffixes such as .constprop.0 to clones.
         parts = section.name.split(".")[2:]
         return next((known[part] for part in parts if part in known), _UNKNOWN_HEAT)
@@ -110,14 +123,20 @@ def lay_out(
     sections = tuple(sorted(_read_sections(model_object), key=lambda section: -heat_of(section)))
     workspace_bytes = _variable_bytes(sections)
     constants, code = (
-        [Piece(s.name, _padded(s), heat_of(s)) for s in sections if s.kind == kind]
+        [Item(s.name, _padded(s), heat_of(s)) for s in sections if s.kind == kind]
         for kind in ("constant", "code")
     )
+
+    def uniform(constant_home: str, code_home: str, variable_home: str) -> Placement:
+        """Each in one memory, whatever its size."""
+        placed = [(i, constant_home) for i in constants], [(i, code_home) for i in code]
+        return Placement.of(board, *placed, (workspace_bytes, variable_home), variable_home)
+
     if mode == "tcm":
-        placement = _uniform(constants, code, workspace_bytes, ("dtcm", "itcm", "dtcm"))
+        placement = uniform(board.stack_memory, board.code_memory or FLASH, board.stack_memory)
     elif mode == "flash":
         check_flash(constants, code, board)
-        placement = _uniform(constants, code, workspace_bytes, ("flash", "flash", "axi"))
+        placement = uniform(FLASH, FLASH, board.main_memory)
     else:
         row_bytes = sum(section.size for section in sections if section.name in _BUFFERS)
         placement = place(
@@ -129,54 +148,38 @@ def lay_out(
 def macro_linker_script(board: Board) -> str:
     """The script of a build without Python, where the export's section macros do the placing."""
     patterns = defaultdict(list)
-    patterns["itcm", "loaded"] = ["*(.tinysec_itcm)", "*(.text.tinysec_infer* .text.arm_*)"]
-    for memory in ("dtcm", "axi"):
-        patterns[memory, "loaded"] = [f"*(.tinysec_{memory})"]
-        patterns[memory, "zeroed"] = [f"INCLUDE {memory}_variables.ld"]
-    return _render(board.memories, "board", patterns)
-
-
-def _uniform(
-    constants: list[Piece], code: list[Piece], workspace_bytes: int, homes: tuple[str, str, str]
-) -> Placement:
-    """All constants, all code and all variables in one memory each, whatever its size."""
-    constant_home, code_home, variable_home = homes
-    return Placement.of(
-        [(piece, constant_home) for piece in constants],
-        [(piece, code_home) for piece in code],
-        (workspace_bytes, variable_home),
-        variable_home,
-    )
+    for name in reserved(board):
+        patterns[name, "loaded"] = [f"*(.tinysec_{name})"]
+        patterns[name, "zeroed"] = [f"INCLUDE {name}_variables.ld"]
+    patterns[board.code_memory or FLASH, "loaded"].append("*(.text.tinysec_infer* .text.arm_*)")
+    return _render("board", board, patterns)
 
 
 def _render(
-    memories: Mapping[str, Memory],
-    machine: Machine,
-    patterns: Mapping[tuple[str, str], list[str]],
+    machine: str, board: Board, patterns: Mapping[tuple[str, str], list[str]], **more: object
 ) -> str:
     return assets.render(
-        "image/link.ld.j2",
-        memories=memories,
-        on_board=machine == "board",
+        f"image/{machine}.ld.j2",
+        board=board,
         patterns=patterns,
-        reserved=RESERVED,
+        starts=reserved(board) | {FLASH: _VECTOR_BYTES},
         stack_bytes=STACK_BYTES,
-        vector_bytes=_VECTOR_BYTES,
+        **more,
     )
 
 
-def _padded(section: Section) -> int:
+def _padded(section: InputSection) -> int:
     """The size with the most padding that alignments above placement's own 8 bytes can cost."""
     return section.size + max(section.alignment - 8, 0)
 
 
-def _variable_bytes(sections: tuple[Section, ...]) -> int:
+def _variable_bytes(sections: tuple[InputSection, ...]) -> int:
     variables = (s for s in sections if s.kind in ("variable", "zeroed"))
     return sum(_padded(section) for section in variables if section.name not in _BUFFERS)
 
 
-def _read_sections(model_object: Path) -> list[Section]:
-    merged: dict[str, Section] = {}
+def _read_sections(model_object: Path) -> list[InputSection]:
+    merged: dict[str, InputSection] = {}
     with model_object.open("rb") as file:
         for entry in ELFFile(file).iter_sections():
             flags, name = entry["sh_flags"], entry.name
@@ -186,5 +189,7 @@ def _read_sections(model_object: Path) -> list[Section]:
             if flags & SH_FLAGS.SHF_WRITE:
                 kind = "zeroed" if entry["sh_type"] == "SHT_NOBITS" else "variable"
             earlier = _padded(merged[name]) + 8 if name in merged else 0
-            merged[name] = Section(name, kind, earlier + entry["sh_size"], entry["sh_addralign"])
+            merged[name] = InputSection(
+                name, kind, earlier + entry["sh_size"], entry["sh_addralign"]
+            )
     return list(merged.values())

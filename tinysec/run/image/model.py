@@ -15,8 +15,9 @@ from tinysec.ir.spectral import counts
 from tinysec.run import cmsis_nn, toolchain
 from tinysec.support.assets import FIRMWARE
 from tinysec.support.options import Options
+from tinysec.targets.boards import load_board
+from tinysec.targets.cores import DEFAULT_CORE
 
-TOOLCHAIN_FILE = FIRMWARE / "arm-none-eabi.cmake"
 ADAPTER = FIRMWARE / "model"
 _CONVERSIONS: dict[str, Callable[[Array], Array]] = {"float32": as_float32, "int16": counts}
 _PROJECT = """\
@@ -38,7 +39,8 @@ def compile_bundle(bundle: Bundle, options: Options, in_flash: bool = False) -> 
         "TINYSEC_PROFILED": "ON",
         **libraries,
     }
-    return compile_sources(bundle.sources, manifest.name, manifest.interface, definitions, depends)
+    sources, core = bundle.sources, load_board(options.board).core.name
+    return compile_sources(sources, manifest.name, manifest.interface, definitions, depends, core)
 
 
 def compile_sources(
@@ -47,16 +49,15 @@ def compile_sources(
     interface: Interface,
     definitions: Mapping[str, str | Path] | None = None,
     depends: Iterable[Path] = (),
+    core: str = DEFAULT_CORE,
 ) -> Path:
     """The cached ``model.o`` of a CMake project that has an export's library and header."""
     files = {f"export/{file}": content for file, content in sources.items()}
     manifest = {"version": MANIFEST_VERSION, "name": name, "interface": asdict(interface)}
     files[f"export/{MANIFEST}"] = json.dumps(manifest)
     files["CMakeLists.txt"] = _PROJECT
-    ours = {"CMAKE_TOOLCHAIN_FILE": TOOLCHAIN_FILE.as_posix(), "ADAPTER": ADAPTER.as_posix()}
-    build = toolchain.build(
-        files, {**ours, **(definitions or {})}, [TOOLCHAIN_FILE, ADAPTER, *depends]
-    )
+    definitions = {"ADAPTER": ADAPTER.as_posix(), **(definitions or {})}
+    build = toolchain.build(files, definitions, [ADAPTER, *depends], core=core)
     return build / "model" / "model.o"
 
 
