@@ -102,6 +102,8 @@ def test_sigmf_around_a_file_with_a_header_and_a_footer(tmp_path):
         ({"core:sample_rate": "fast"}, "not SigMF metadata"),
         ({"core:sample_rate": -1}, "sample rate"),
         ({"core:dataset": "other.dat"}, "other.dat is missing"),
+        ({"core:dataset": __file__}, "test_detect.py is missing"),
+        ({"core:trailing_bytes": -8}, "negative count"),
     ],
 )
 def test_bad_sigmf_is_refused(tmp_path, fields, message):

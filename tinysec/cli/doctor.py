@@ -15,7 +15,6 @@ lazy from tinysec.run import cmsis_nn, process, qemu, renode, toolchain
 _EXTRAS = {
     "pyocd": ("board", "programs a board"),
     "sgp4": ("studies", "propagates orbits"),
-    "sigmf": ("studies", "writes SigMF recordings"),
     "distributed": ("cluster", "runs studies on a Dask cluster"),
 }
 

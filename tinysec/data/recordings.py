@@ -9,7 +9,7 @@ import numpy as np
 lazy import soundfile
 
 from tinysec.data import matching, sigmf
-from tinysec.data.samples import RAW_FORMATS, Datatype, Source, as_pairs
+from tinysec.data.samples import RAW_FORMATS, Source, as_pairs
 from tinysec.data.table import read_table
 from tinysec.ir import Array, Model
 from tinysec.ir.spectral import FULL_SCALE, PATCH_SAMPLES, PATCH_VALUES, counts
@@ -33,7 +33,7 @@ def open_source(path: Path, datatype: str | None = None) -> Source:
     if not path.is_file():
         raise TinysecError(f"{path} is not a file. Name a SigMF, WAV or raw recording.")
     if datatype:
-        return _raw(path, datatype)
+        return sigmf.open_raw(path, datatype)
     with path.open("rb") as file:
         start = file.read(_SNIFFED_BYTES)
     if suffix == ".wav" or start.startswith(_WAV_MAGIC):
@@ -43,14 +43,14 @@ def open_source(path: Path, datatype: str | None = None) -> Source:
     if suffix in (sigmf.META, sigmf.DATA):
         return sigmf.open_pair(path if suffix == sigmf.META else path.with_suffix(sigmf.META))
     if suffix[1:] in RAW_FORMATS:
-        return _raw(path, RAW_FORMATS[suffix[1:]])
+        return sigmf.open_raw(path, RAW_FORMATS[suffix[1:]])
     if suffix[1:] not in _UNNAMED_RAW or _looks_like_floats(start):
         raise TinysecError(
             f"Cannot tell what {path} holds. Give a SigMF or WAV recording, or name the format of "
             "raw samples with --format, such as ci16_le, cf32_le or cu8."
         )
     note(f"Reading {path.name} as interleaved int16 I and Q. --format names another format.")
-    return _raw(path, "ci16_le")
+    return sigmf.open_raw(path, "ci16_le")
 
 
 def _looks_like_floats(data: bytes) -> bool:
@@ -58,12 +58,6 @@ def _looks_like_floats(data: bytes) -> bool:
     words = np.frombuffer(data, "<u4", len(data) // 4)
     exponents = np.unique(words[words << 1 != 0] >> 23 & 0xFF)
     return len(exponents) > 2 and bool(np.isin(exponents, _USUAL_EXPONENTS).all())
-
-
-def _raw(path: Path, name: str) -> Source:
-    datatype = Datatype.parse(name)
-    samples = datatype.count(path.stat().st_size, path)
-    return Source((path,), samples, datatype.reader(path, 0, samples))
 
 
 def _wav(path: Path) -> Source:
@@ -123,8 +117,6 @@ class Recording:
             yield np.hstack([samples, side[start : start + whole]], dtype=np.float32)
 
     def _counts(self, block: Array, patch: int) -> Array:
-        if block.dtype == np.int16 and not self.gain_db:
-            return block
         with np.errstate(all="ignore"):
             block = block * 10 ** (self.gain_db / 20)
         first = self.skip + patch * PATCH_SAMPLES
