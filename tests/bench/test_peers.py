@@ -25,12 +25,13 @@ from tinysec.ir.types import Format
 from tinysec.run.image.layout import lay_out
 from tinysec.support.options import Options
 from tinysec.targets.boards import load_board
+from tinysec.targets.placement import Room
 
 pytestmark = pytest.mark.usefixtures("emulator")
 
 PEERS = {peer.name: peer for peer in peers_for(Format.FLOAT)}
 BLOCKED = "float loop, blocked by hand"
-ROOM = {"dtcm": 100_000, "axi": 500_000, "flash": 2_000_000}
+ROOM = Room(100_000, 2_000_000)
 
 
 def scaled(*steps):
@@ -66,7 +67,7 @@ def test_a_peer_gives_scikit_learns_answers(table, estimator, classes, peer):
     if isinstance(estimator[0], SimpleImputer):
         rows[::3, 2] = np.nan
     fit(estimator, rows[:120], labels[:120])
-    task = Task(import_model(estimator), rows, Options(), ROOM | {"dtcm": 0})
+    task = Task(import_model(estimator), rows, Options(), ROOM._replace(zero_wait=0))
     built = next(build.builds(PEERS[peer], task))
     layout = lay_out(built.model_object, {}, load_board(), Options())
     program = QemuProgram(built.model_object, layout)

@@ -66,7 +66,7 @@ def compare_peers(
     )
     room = placement.room(board, options, row_bytes=interface.row_bytes)
     program = bundle.program if interface.find(Role.MODEL) else None
-    task = Task(model, checked, options, room, program, clang)
+    task = Task(model, checked, options, room, program, clang, board.core.name)
     samples = {"agreement": checked}
     if not interface.stateful:
         samples["agreement_out_of_range"] = checked * float(OUT_OF_RANGE)

@@ -14,9 +14,9 @@ from tinysec.ir.interface import Role, interface_of
 from tinysec.run import process, toolchain
 from tinysec.run.image.model import compile_sources
 from tinysec.support.errors import TinysecError
+from tinysec.targets.cores import load_core
 
 _GCC = "arm-none-eabi-gcc"
-_CORE = ("-mcpu=cortex-m7", "-mthumb", "-mfpu=fpv5-d16", "-mfloat-abi=hard")
 _COMMON = ("-w", "-ffast-math", "-ffunction-sections", "-fdata-sections")
 _LIKE_GCC = ("--target=arm-none-eabi", "-fshort-enums", "-fomit-frame-pointer")
 # Lets the adapter link alone, with the peer's entry points left undefined.
@@ -43,7 +43,7 @@ def compilers() -> dict[str, tuple[str, list[str]]]:
         libc = process.run([_GCC, "-print-file-name=libc.a"], what="Finding newlib").strip()
         commands["clang"] = [clang, *_LIKE_GCC, f"-isystem{Path(libc).parents[1] / 'include'}"]
     return {
-        name: (toolchain.version_of(Path(command[0])), [*command, *_CORE, *_COMMON])
+        name: (toolchain.version_of(Path(command[0])), [*command, *_COMMON])
         for name, command in commands.items()
     }
 
@@ -63,7 +63,9 @@ def builds(peer: Peer, task: Task, code: PeerCode | None = None) -> Iterator[Bui
     interface = replace(interface, entry_points=entries)
     header = render("peer.h.j2", code=code, model=task.model, interface=interface)
     headers = {**code.headers, "peer.h": header}
-    adapter = compile_sources({**headers, "CMakeLists.txt": _HEADER_ONLY}, "peer", interface)
+    project = {**headers, "CMakeLists.txt": _HEADER_ONLY}
+    adapter = compile_sources(project, "peer", interface, core=task.core)
+    target = load_core(task.core)["compiler"]["flags"].split()
     # A library's objects do not depend on the model, so all models share them.
     shared = {name: text for name, text in code.headers.items() if name.startswith("cmsis")}
     units = [("peer.c", {**headers, "peer.c": code.source})]
@@ -71,13 +73,13 @@ def builds(peer: Peer, task: Task, code: PeerCode | None = None) -> Iterator[Bui
     for attempt, settings in enumerate(settings_of(peer, code, task)):
         compiler, *flags = settings.split()
         version, command = compilers()[compiler]
-        command = [*command, *flags, "-I.", *(f"-I{folder}" for folder in code.includes)]
+        command = [*command, *target, *flags, "-I.", *(f"-I{folder}" for folder in code.includes)]
         key = version, digest_of(*code.library)
         compiled = [remembered(_compile, command, *unit, key=key) for unit in units]
         objects = [content for content, _ in compiled if content]
         if len(objects) == len(units):
             seconds = code.seconds + sum(seconds for _, seconds in compiled)
-            yield Built(settings, _link(adapter, objects), code.fixed_input, seconds)
+            yield Built(settings, _link(adapter, objects, target), code.fixed_input, seconds)
         elif not attempt:
             raise CannotTake(f"its C did not compile in {CPU_SECONDS} s")
 
@@ -100,7 +102,7 @@ def _compile(command: list[str], source: str, files: Mapping[str, str]) -> tuple
         return (folder / "unit.o").read_bytes(), seconds[0]
 
 
-def _link(adapter: Path, objects: list[bytes]) -> Path:
+def _link(adapter: Path, objects: list[bytes], target: list[str]) -> Path:
     """Like an export's ``model.o``, it holds what the adapter can reach and nothing else."""
     inputs = {f"{n}.o": content for n, content in enumerate([adapter.read_bytes(), *objects])}
 
@@ -109,7 +111,7 @@ def _link(adapter: Path, objects: list[bytes]) -> Path:
             (folder / name).write_bytes(content)
         listed = process.run(["arm-none-eabi-nm", "-g", "--defined-only", adapter], what="nm")
         roots = [f"-u{line.split()[-1]}" for line in listed.splitlines()]
-        linker = _GCC, *_CORE, "-r", "-nostdlib", "-Wl,--gc-sections", *roots
+        linker = _GCC, *target, "-r", "-nostdlib", "-Wl,--gc-sections", *roots
         command = *linker, *inputs, "-lm", "-lc", "-lgcc", "-o", "model.o"
         process.run(command, what="Linking a peer", cwd=folder)
         for name in inputs:

@@ -14,6 +14,7 @@ from tinysec.ir.program import Program
 from tinysec.support import assets
 from tinysec.support.errors import TinysecError
 from tinysec.support.options import Options
+from tinysec.targets.cores import DEFAULT_CORE
 from tinysec.targets.placement import Room
 
 # Settings are a compiler and its flags. Every build also has -ffast-math.
@@ -38,6 +39,7 @@ class Task:
     room: Room
     program: Program | None = None  # a stream's, for a peer that replaces only its front end
     clang: bool = False  # whether to build with clang too
+    core: str = DEFAULT_CORE
 
 
 @dataclass(frozen=True)

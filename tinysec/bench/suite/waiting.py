@@ -20,7 +20,6 @@ from tinysec.bench.result import PeerResult
 from tinysec.ir import Array
 from tinysec.ir.bundle import Bundle
 from tinysec.run import process, toolchain
-from tinysec.run.toolchain import TOOLCHAIN_FILE
 
 _MODEL = "model.pkl"
 # A converter takes a live estimator, so loading the file imports scikit-learn.
@@ -64,8 +63,7 @@ def measure_waits(estimator: Any, rows: Array, peers: Iterable[PeerResult]) -> W
         }
     with stopwatch() as building:
         unique = {"unique": os.urandom(16).hex()}  # or the cache would answer, in no time
-        cross = {"CMAKE_TOOLCHAIN_FILE": TOOLCHAIN_FILE.as_posix()}
-        toolchain.build({**bundle.sources, **unique}, cross)
+        toolchain.build({**bundle.sources, **unique})
     return Waits(
         export,
         export_from_csv,
