@@ -15,11 +15,11 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 import tinysec
-from tinysec.budget import distil, offsets, pruning, trees, twins
+from tinysec.budget import distil, offsets, pruning, refits, trees
+from tinysec.budget.candidates import CrossValidation
 from tinysec.budget.cost import measure
-from tinysec.budget.lesson import Lesson
+from tinysec.budget.distillation_set import DistillationSet
 from tinysec.budget.quality import judge, macro_f1
-from tinysec.budget.trials import Trials
 from tinysec.cli import main
 from tinysec.frontend.importers import import_model
 from tinysec.ir.forest import Trees
@@ -49,8 +49,8 @@ def one_process():
         yield
 
 
-def lesson(estimator, x=X, y=Y):
-    return Lesson(import_model(estimator.fit(x, y)), x, y)
+def dataset(estimator, x=X, y=Y):
+    return DistillationSet(import_model(estimator.fit(x, y)), x, y)
 
 
 def agreement(model, taught, rows=NEW_X):
@@ -58,7 +58,7 @@ def agreement(model, taught, rows=NEW_X):
 
 
 def test_pruning_finds_the_features_that_matter():
-    taught = lesson(make_pipeline(StandardScaler(), LogisticRegression()))
+    taught = dataset(make_pipeline(StandardScaler(), LogisticRegression()))
     pruned = pruning.prune(taught, 1 / 3, (1, 0, 0))
     assert list(used_features(pruned)) == [0, 1, 2, 3]
     assert agreement(pruned, taught) > 0.98
@@ -75,7 +75,7 @@ def test_pruning_finds_the_features_that_matter():
     ],
 )
 def test_pruning_keeps_the_answers_with_fewer_weights(estimator, exponents):
-    taught = lesson(estimator)
+    taught = dataset(estimator)
     pruned = pruning.prune(taught, 0.3, exponents)
     before, after = (
         sum(
@@ -91,8 +91,8 @@ def test_pruning_keeps_the_answers_with_fewer_weights(estimator, exponents):
 
 @pytest.mark.parametrize("wrap", [lambda forest: forest, OneVsRestClassifier])
 def test_chosen_trees_are_nearer_than_the_first_ones(wrap):
-    taught = lesson(wrap(RandomForestClassifier(40, random_state=0)))
-    sketch = Lesson(taught.teacher, X, Y, sketch=True)
+    taught = dataset(wrap(RandomForestClassifier(40, random_state=0)))
+    sketch = DistillationSet(taught.teacher, X, Y, sketch=True)
     whole = taught.teacher.evaluate(NEW_X).scores
     chosen, first = (
         np.mean((trees.shrink(each, 0.1, 1, False).evaluate(NEW_X).scores - whole) ** 2)
@@ -104,7 +104,7 @@ def test_chosen_trees_are_nearer_than_the_first_ones(wrap):
 def test_a_retrained_network_sheds_noise_and_is_seeded(monkeypatch):
     monkeypatch.setattr(distil, "_FEWEST_STEPS", 500)
     x, y, new_x, new_y = examples(200)
-    taught = lesson(MLPClassifier((32,), max_iter=40, random_state=0), x, y)
+    taught = dataset(MLPClassifier((32,), max_iter=40, random_state=0), x, y)
     student, again = (distil.distil(taught, 0.02, 2) for _ in range(2))
     assert {0, 1, 2} <= set(used_features(student))
     assert len(used_features(student)) < 20
@@ -115,7 +115,7 @@ def test_a_retrained_network_sheds_noise_and_is_seeded(monkeypatch):
 
 def test_a_shrunk_svm_keeps_its_answer_far_out(monkeypatch):
     monkeypatch.setattr(distil, "_MOST_STEPS", 1000)
-    taught = lesson(SVC())
+    taught = dataset(SVC())
     for shrunk in (pruning.prune(taught, 0.1, (0, 1, 0)), distil.distil(taught, 1, 1)):
         assert agreement(shrunk, taught, 1000 * NEW_X) > 0.9
 
@@ -149,15 +149,15 @@ def test_what_may_be_lost(lost, labelled, fault):
     assert quality.fault is None if fault is None else fault in quality.fault
 
 
-def test_a_model_that_knows_its_rows_by_heart_is_judged_through_twins():
+def test_a_model_that_knows_its_rows_by_heart_is_judged_through_refits():
     noise = np.random.default_rng(0).permutation(Y)
     forest = make_pipeline(StandardScaler(), RandomForestClassifier(10, random_state=0))
     groups = np.arange(len(X)) // 20
-    trials = Trials(lesson(forest, X, noise), groups, forest, Options())
+    validation = CrossValidation(dataset(forest, X, noise), groups, forest, Options())
     assert forest.score(X, noise) > 0.9
-    assert trials.quality(trials.reference).score < 0.45
-    assert not any(set(groups[fold.fitted]) & set(groups[fold.judged]) for fold in trials.folds)
-    assert not twins.is_fair(forest, rows=len(X) // 2)
+    assert validation.quality(validation.reference).score < 0.45
+    assert not any(set(groups[fold.fitted]) & set(groups[fold.judged]) for fold in validation.folds)
+    assert not refits.is_fair(forest, rows=len(X) // 2)
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ _CONFIRMING_ROWS = 32
 
 
 @dataclass(frozen=True)
-class Cost:
+class Footprint:
     flash_bytes: int
     latency_us: float | None  # the modelled worst case, where it was asked for
 
@@ -22,16 +22,16 @@ class Cost:
         return max((used or 0) / limit for used, limit in spent if limit is not None)
 
 
-def _cost(flash_bytes: int, cycles: int | None, options: Options) -> Cost:
-    return Cost(flash_bytes, cycles and cycles / load_board(options.board).clock_hz * 1e6)
+def _cost(flash_bytes: int, cycles: int | None, options: Options) -> Footprint:
+    return Footprint(flash_bytes, cycles and cycles / load_board(options.board).clock_hz * 1e6)
 
 
-def measure(bundle: Bundle, options: Options) -> Cost:
+def measure(bundle: Bundle, options: Options) -> Footprint:
     timed = options.max_latency_us is not None
     return _cost(*footprint(bundle, options, timed, bundle.sample_rows(2)), options)
 
 
-def confirm(bundle: Bundle, rows: Array, options: Options) -> Cost:
+def confirm(bundle: Bundle, rows: Array, options: Options) -> Footprint:
     """A whole bench, which also checks the answers on the emulator."""
     result = run_bench(bundle, rows[:: -(-len(rows) // _CONFIRMING_ROWS)], options, timed_rows=2)
     return _cost(result.flash_bytes, result.cycles_worst_case, options)

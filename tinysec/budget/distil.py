@@ -1,6 +1,6 @@
 """A new, small network, trained on the original's answers and on the labels.
 
-It starts with every feature, and sheds those with the smallest weights as it learns.
+It starts with every feature, and prunes those with the smallest weights as it learns.
 """
 
 import math
@@ -11,7 +11,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from tinysec.budget.lesson import Lesson, Means, own_noise, widened
+from tinysec.budget.distillation_set import DistillationSet, Method, own_noise, widened
 from tinysec.budget.pruning import layers, weight_count
 from tinysec.ir import Array, Graph, Model, Op
 from tinysec.ir.decide import Argmax, Link
@@ -21,84 +21,88 @@ _MOST_UNITS = 64
 _BATCH = 64
 _EPOCHS, _FEWEST_STEPS, _MOST_STEPS = 100, 2500, 8000
 _RATE = 3e-3
-_SHEDDING = (0.1, 0.6)  # the part of the training in which features go
+_PRUNING = (0.1, 0.6)  # the part of the training in which features go
 _SHRINKAGE = 0.02  # pulls each feature's weights towards zero together
 _LIMIT = 8.0  # deviations; outliers do not get to rule the training
-_ROWS_A_FAR_ONE = 12
+_ROWS_PER_OUTLIER = 12
 
 
-def distilling_means(model: Model) -> list[Means]:
+def distilling_methods(model: Model) -> list[Method]:
     shapes = (0, 16) if len(layers(model)) == 1 else (6, 16, 40)
     return [
-        Means(partial(distil, features_a_unit=shape), 1 / weight_count(model), learns_labels=True)
+        Method(
+            partial(distil, features_per_unit=shape), 1 / weight_count(model), learns_labels=True
+        )
         for shape in shapes
     ]
 
 
-def distil(lesson: Lesson, size: float, features_a_unit: int) -> Model:
+def distil(dataset: DistillationSet, size: float, features_per_unit: int) -> Model:
     """About ``size`` times the teacher's weights. With 0 features a unit, the result is linear."""
-    front, rest, z = lesson.split()
-    classes = len(lesson.teacher.classes)
-    features, *hidden = _widths(size * weight_count(lesson.teacher), z, classes, features_a_unit)
+    front, rest, z = dataset.split()
+    classes = len(dataset.teacher.classes)
+    features, *hidden = _widths(size * weight_count(dataset.teacher), z, classes, features_per_unit)
     centre, spread = z.mean(axis=0), z.std(axis=0)
     spread[spread <= 1e-9 * np.abs(centre)] = np.inf
     network = _Network([z.shape[1], *hidden, classes])
-    if lesson.sketch:
-        network.shed(features)
+    if dataset.sketch:
+        network.prune(features)
     else:
-        rows, targets, noise = _examples(lesson, rest, z)
+        rows, targets, noise = _examples(dataset, rest, z)
         scaled = ((rows - centre) / spread).clip(-_LIMIT, _LIMIT).astype(np.float32)
-        if noise is None:  # rows are not blended, so far ones can join them
-            far = lesson.far(len(rows) // _ROWS_A_FAR_ONE)
-            targets = np.vstack([targets, _shares(lesson.teacher, rest, far)])
-            scaled = np.vstack([scaled, _drawn_in((far - centre) / spread)])
+        if noise is None:  # rows are not blended, so out-of-range ones can join them
+            outliers = dataset.out_of_range(len(rows) // _ROWS_PER_OUTLIER)
+            targets = np.vstack([targets, _soft_targets(dataset.teacher, rest, outliers)])
+            scaled = np.vstack([scaled, _rescaled((outliers - centre) / spread)])
         steps = int(np.clip(_EPOCHS * len(rows) / _BATCH, _FEWEST_STEPS, _MOST_STEPS))
         network.train(scaled, targets, None if noise is None else noise / spread, features, steps)
     kept = network.columns
     scaler = Rescale(centre[kept], np.ones(features), 1 / spread[kept], np.zeros(features))
     shape = "-".join(map(str, (features, *hidden, classes)))
-    model = lesson.model(
+    model = dataset.model(
         [*front, Select(kept), scaler, *network.ops(), Argmax()],
         description=f"a new {shape} network on {features:,} of {z.shape[1]:,} features",
     )
-    return replace(model, link=lesson.teacher.link and Link("softmax"))
+    return replace(model, link=dataset.teacher.link and Link("softmax"))
 
 
-def _widths(weights: float, z: Array, classes: int, features_a_unit: int) -> list[int]:
+def _widths(weights: float, z: Array, classes: int, features_per_unit: int) -> list[int]:
     most = z.shape[1]
-    if not features_a_unit:
+    if not features_per_unit:
         return [int(np.clip(weights / classes, 1, most))]
-    units = max(math.sqrt(weights / features_a_unit), weights / (most + _MOST_UNITS / 2))
+    units = max(math.sqrt(weights / features_per_unit), weights / (most + _MOST_UNITS / 2))
     first = int(np.clip(2 * round(units / 2), 2, _MOST_UNITS))
     second = [first // 2] if first >= 4 * classes else []
     later = sum(a * b for a, b in pairwise([first, *second, classes]))
     return [int(np.clip((weights - later) / first, 1, most)), first, *second]
 
 
-def _shares(teacher: Model, rest: list[Op], rows: Array) -> Array:
+def _soft_targets(teacher: Model, rest: list[Op], rows: Array) -> Array:
     answers = Graph(tuple(rest)).evaluate(rows)
-    shares = np.eye(len(teacher.classes))[answers.index]
+    probabilities = np.eye(len(teacher.classes))[answers.index]
     if teacher.link:
-        shares = (shares + np.nan_to_num(teacher.link.evaluate(answers.scores))) / 2
-    return np.asarray(shares, np.float32)
+        probabilities = (probabilities + np.nan_to_num(teacher.link.evaluate(answers.scores))) / 2
+    return np.asarray(probabilities, np.float32)
 
 
-def _drawn_in(far: Array) -> Array:
+def _rescaled(outliers: Array) -> Array:
     """Far out, a ReLU network answers by direction alone, so nearer rows teach it the same."""
-    size = np.sqrt((far**2).mean(axis=1, keepdims=True))
-    return np.asarray(far * _LIMIT / np.maximum(size, _LIMIT), np.float32)
+    size = np.sqrt((outliers**2).mean(axis=1, keepdims=True))
+    return np.asarray(outliers * _LIMIT / np.maximum(size, _LIMIT), np.float32)
 
 
-def _examples(lesson: Lesson, rest: list[Op], z: Array) -> tuple[Array, Array, Array | None]:
-    """Rows, their class shares, and the noise that keeps a network from learning them by heart."""
-    teacher, one_hot = lesson.teacher, np.eye(len(lesson.teacher.classes))
+def _examples(
+    dataset: DistillationSet, rest: list[Op], z: Array
+) -> tuple[Array, Array, Array | None]:
+    """Rows, their soft targets, and the noise that keeps a network from learning them by heart."""
+    teacher, one_hot = dataset.teacher, np.eye(len(dataset.teacher.classes))
     few_rows = len(z) < 8 * z.shape[1]
     rows = z if few_rows else widened(z, min(4 * len(z), 40_000))
-    targets = _shares(teacher, rest, rows)
-    if lesson.truth is not None and few_rows:
-        targets = (targets + 3 * one_hot[lesson.truth]) / 4
-    elif lesson.truth is not None:
-        rows, targets = np.vstack([rows, z, z]), np.vstack([targets, *2 * [one_hot[lesson.truth]]])
+    targets = _soft_targets(teacher, rest, rows)
+    if dataset.truth is not None and few_rows:
+        targets = (targets + 3 * one_hot[dataset.truth]) / 4
+    elif dataset.truth is not None:
+        rows, targets = np.vstack([rows, z, z]), np.vstack([targets, *2 * [one_hot[dataset.truth]]])
     return rows, targets.astype(np.float32), own_noise(z) if few_rows else None
 
 
@@ -116,12 +120,13 @@ class _Network:
         self.weights[0][0] /= 10  # so that what is learned, not chance, picks the features
 
     def ops(self) -> list[Op]:
-        ops: list[Op] = []
-        for weights, bias in zip(self.weights, self.biases, strict=True):
-            ops += [Affine(weights[0].T.astype(float), bias[0].astype(float)), Activation("relu")]
-        return ops[:-1]
+        first, *others = (
+            Affine(weights[0].T.astype(float), bias[0].astype(float))
+            for weights, bias in zip(self.weights, self.biases, strict=True)
+        )
+        return [first, *(op for layer in others for op in (Activation("relu"), layer))]
 
-    def shed(self, keep: int) -> Array:
+    def prune(self, keep: int) -> Array:
         strength = (self.weights[0][0] ** 2).sum(axis=1)
         kept = np.sort(np.argsort(-strength, kind="stable")[:keep])
         self.columns, self.weights[0] = self.columns[kept], self.weights[0].take(kept, axis=1)
@@ -129,13 +134,13 @@ class _Network:
 
     def train(self, x: Array, targets: Array, noise: Array | None, keep: int, steps: int) -> None:
         """With ``noise``, each example is a blend of two rows, and gets fresh noise."""
-        start, (first, last) = x.shape[1], _SHEDDING
+        start, (first, last) = x.shape[1], _PRUNING
         width = None if noise is None else (noise * math.sqrt(12)).astype(np.float32)
         for step, (one, other) in enumerate(self._batches(targets, steps), 1):
             done = step / steps
             if step % 25 == 0 and len(self.columns) > keep and done > first:
                 share = (keep / start) ** min(1, (done - first) / (last - first))
-                kept = self.shed(max(keep, round(start * share)))
+                kept = self.prune(max(keep, round(start * share)))
                 x, width = x.take(kept, axis=1), None if width is None else width[kept]
             rows, aims = x[one], targets[one]
             if width is not None:

@@ -6,8 +6,8 @@ import numpy as np
 lazy from scipy.optimize import minimize
 lazy from scipy.special import softmax
 
-from tinysec.ir import Array, Graph, Model
-from tinysec.ir.real import Affine
+from tinysec.ir import Array, Format, Graph, Model
+from tinysec.ir.real import Rescale
 
 _MOST_CLASSES = 32
 _SOFTNESS = 0.25  # in logits: a row this near to a boundary counts partly for each side
@@ -33,6 +33,9 @@ def tune(scores: Array, truth: Array, reference: Array) -> Array:
 
 
 def applied(model: Model, offsets: Array) -> Model:
-    *front, last, decision = model.graph.ops
-    assert isinstance(last, Affine)
-    return replace(model, graph=Graph((*front, replace(last, bias=last.bias + offsets), decision)))
+    """The model with a constant added to each class's score."""
+    scoring, decision = model.graph.split(Format.CLASS)
+    ones = np.ones(len(offsets))
+    return replace(
+        model, graph=scoring + Graph((Rescale(0 * ones, ones, ones, offsets),)) + decision
+    )

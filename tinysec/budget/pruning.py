@@ -10,7 +10,7 @@ from functools import partial
 
 import numpy as np
 
-from tinysec.budget.lesson import Lesson, Means, widened
+from tinysec.budget.distillation_set import DistillationSet, Method, widened
 from tinysec.ir import Array, Graph, Model, Op
 from tinysec.ir.real import Affine, Radial, Select
 
@@ -20,14 +20,14 @@ _RIDGE = 1e-5  # as a share of each input's variance; keeps weights from cancell
 _FEWEST_FACTORED = 8  # outputs
 
 
-def pruning_means(model: Model) -> list[Means]:
+def pruning_methods(model: Model) -> list[Method]:
     first, *later = layers(model)
     shapes = [(0.0, 1.0, 0.0)] if later else []
     if isinstance(first, Affine):
         shapes += [(1, 0, 0), (0.5, 0.5, 0)] if later else [(1, 0, 0)]
         if len(first.bias) >= _FEWEST_FACTORED:
             shapes.append((0.3, 0.2 if later else 0, 0.5))
-    return [Means(partial(prune, exponents=shape), 1 / weight_count(model)) for shape in shapes]
+    return [Method(partial(prune, exponents=shape), 1 / weight_count(model)) for shape in shapes]
 
 
 def layers(model: Model) -> list[Affine | Radial]:
@@ -38,15 +38,15 @@ def weight_count(model: Model) -> int:
     return sum((op.weights if isinstance(op, Affine) else op.centres).size for op in layers(model))
 
 
-def prune(lesson: Lesson, size: float, exponents: tuple[float, float, float]) -> Model:
+def prune(dataset: DistillationSet, size: float, exponents: tuple[float, float, float]) -> Model:
     """The shares of the features, the units and the first layer's rank are powers of ``size``."""
     features, units, rank = (size**exponent for exponent in exponents)
-    ops, (*body, decision), z = lesson.split()
+    ops, (*body, decision), z = dataset.split()
     widest = max(z.shape[1], *(len(op.weights.T) for op in body if isinstance(op, Affine)))
-    count = 64 if lesson.sketch else int(np.clip(_MOST_CELLS // widest, 1024, 12_000))
+    count = 64 if dataset.sketch else int(np.clip(_MOST_CELLS // widest, 1024, 12_000))
     theirs = widened(z, count)
     if any(isinstance(op, Radial) for op in body):  # far out, the bias alone answers
-        theirs = np.vstack([theirs, lesson.far(count // 16)])
+        theirs = np.vstack([theirs, dataset.out_of_range(count // 16)])
     ours = theirs
     changes: list[str] = []
     for position, op in enumerate(body):
@@ -59,7 +59,7 @@ def prune(lesson: Lesson, size: float, exponents: tuple[float, float, float]) ->
         keep = math.ceil(inputs * (units if position else features))
         kept, refitted = np.arange(inputs), [op]
         if keep < inputs or changes:
-            kept, fitted = _refit(ours, theirs, keep, lesson.sketch)
+            kept, fitted = _refit(ours, theirs, keep, dataset.sketch)
             refitted = [fitted]
         if len(kept) < inputs:
             changes.append(f"{len(kept):,} of {inputs:,} {_narrow(ops, kept, position)}")
@@ -69,7 +69,7 @@ def prune(lesson: Lesson, size: float, exponents: tuple[float, float, float]) ->
             changes.append(f"rank {factors}")
         ops += refitted
         ours = Graph(tuple(refitted)).evaluate(ours)
-    return lesson.model([*ops, decision], ", ".join(changes) or "every weight")
+    return dataset.model([*ops, decision], ", ".join(changes) or "every weight")
 
 
 def _narrow(ops: list[Op], kept: Array, position: int) -> str:

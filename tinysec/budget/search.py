@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from tinysec.bench.run import require_tools
-from tinysec.budget import account, jobs
-from tinysec.budget.cost import Cost, confirm, measure
-from tinysec.budget.distil import distilling_means
-from tinysec.budget.lesson import Lesson, Means
-from tinysec.budget.pruning import pruning_means
-from tinysec.budget.trees import tree_means
-from tinysec.budget.trials import Trial, Trials
+from tinysec.budget import jobs, messages
+from tinysec.budget.candidates import Candidate, CrossValidation
+from tinysec.budget.cost import Footprint, confirm, measure
+from tinysec.budget.distil import distilling_methods
+from tinysec.budget.distillation_set import DistillationSet, Method
+from tinysec.budget.pruning import pruning_methods
+from tinysec.budget.trees import tree_methods
 from tinysec.codegen.emit import check_name
 from tinysec.compiler import translate
 from tinysec.data.tables import Rows
@@ -53,12 +53,12 @@ def fit_budget(check: Check, rows: Rows | None) -> Bundle:
         cost = None if plain is None else jobs.quietly(partial(measure, plain, options))
     if plain and cost and cost.load(options) <= 1:
         plain, cost = _quickest(check, plain, cost)
-        return account.left_alone(check.verified(plain), cost)
+        return messages.left_alone(check.verified(plain), cost)
     if not can_shrink or rows is None:
         remedy = "Give typical rows with --data, best with their labels, to shrink it."
         if not can_shrink:
             remedy = "Only a classifier of features can be shrunk. Raise the budget."
-        raise TinysecError(f"{account.over_budget(cost, options)} {remedy}")
+        raise TinysecError(f"{messages.over_budget(cost, options)} {remedy}")
 
     check.fail(
         check.unlike
@@ -67,22 +67,24 @@ def fit_budget(check: Check, rows: Rows | None) -> Bundle:
     )
     if plain:
         check.verify_import(plain)
-    trials = Trials(*_usable(model, rows), check.library.estimator, replace(options, enforce=True))
+    validation = CrossValidation(
+        *_usable(model, rows), check.library.estimator, replace(options, enforce=True)
+    )
     guess = 1 / cost.load(options) if cost else _DRASTIC
-    tried = _explore(trials, list(_stages(trials, plain, guess)), guess)
-    for trial in sorted(tried, key=_merit, reverse=True):
-        if trial.cost.load(options) <= 1 and not trial.quality.fault:
+    tried = _explore(validation, list(_stages(validation, plain, guess)), guess)
+    for candidate in sorted(tried, key=_merit, reverse=True):
+        if candidate.cost.load(options) <= 1 and not candidate.quality.fault:
             with working("Confirming the fit on the bench"):
-                trial.cost = jobs.quietly(partial(confirm, trial.bundle, rows.x, options))
-            if trial.cost.load(options) <= 1:
+                candidate.cost = jobs.quietly(partial(confirm, candidate.bundle, rows.x, options))
+            if candidate.cost.load(options) <= 1:
                 if not plain:
-                    check.verify_import(trial.bundle)
-                shrunk = account.shrunk(trials, tried, trial, cost)
+                    check.verify_import(candidate.bundle)
+                shrunk = messages.shrunk(validation, tried, candidate, cost)
                 return check.noted(shrunk, shrunk.run(rows.x).index)
-    raise account.refusal(trials, tried, cost)
+    raise messages.refusal(validation, tried, cost)
 
 
-def _quickest(check: Check, lean: Bundle, cost: Cost) -> tuple[Bundle, Cost]:
+def _quickest(check: Check, lean: Bundle, cost: Footprint) -> tuple[Bundle, Footprint]:
     """A budget leaves out the quick paths. They come back if they fit too."""
     options = check.options
     quick = translate(
@@ -102,7 +104,7 @@ def _check_request(options: Options) -> None:
     require_tools()
 
 
-def _usable(model: Model, rows: Rows) -> tuple[Lesson, Any]:
+def _usable(model: Model, rows: Rows) -> tuple[DistillationSet, Any]:
     """The rows that have an answer and a known label, and their groups."""
     answers = model.evaluate(as_float32(rows.x)).index
     classes = answers if rows.truth is None else rows.truth
@@ -125,21 +127,23 @@ def _usable(model: Model, rows: Rows) -> tuple[Lesson, Any]:
             f"{model.labels[rarest]!r}, so a smaller model could lose that class unnoticed. "
             f"Give at least {FEWEST_OF_A_CLASS} rows of every class, best with their labels."
         )
-    lesson = Lesson(model, rows.x[kept].astype(np.float32), truth)
-    return lesson, None if rows.groups is None else rows.groups[kept]
+    dataset = DistillationSet(model, rows.x[kept].astype(np.float32), truth)
+    return dataset, None if rows.groups is None else rows.groups[kept]
 
 
-def _unchanged(lesson: Lesson, _size: float) -> Model:
-    return lesson.model(list(lesson.teacher.graph.ops), "every weight")
+def _unchanged(dataset: DistillationSet, _size: float) -> Model:
+    return dataset.model(list(dataset.teacher.graph.ops), "every weight")
 
 
-def _stages(trials: Trials, plain: Bundle | None, guess: float) -> Iterator[list[Means]]:
-    """The means, those first that stay nearest to the original."""
-    model, options = trials.whole.teacher, trials.options
+def _stages(
+    validation: CrossValidation, plain: Bundle | None, guess: float
+) -> Iterator[list[Method]]:
+    """The methods, those first that stay nearest to the original."""
+    model, options = validation.whole.teacher, validation.options
     if trees := model.graph.find(Trees):
         recipe = options.recipe or ("compact" if options.max_flash else None)
-        yield [Means(_unchanged, 1.0, recipe)] if recipe != options.recipe else []
-        yield [replace(each, recipe=recipe) for each in tree_means(trees)]
+        yield [Method(_unchanged, 1.0, recipe)] if recipe != options.recipe else []
+        yield [replace(each, recipe=recipe) for each in tree_methods(trees)]
         return
     narrow, usual = _FORMATS[options.backend]
     needed = plain.program.format if plain else usual
@@ -153,53 +157,55 @@ def _stages(trials: Trials, plain: Bundle | None, guess: float) -> Iterator[list
     narrower = dict.fromkeys([options.recipe or narrow, *formats])
     if guess >= _DRASTIC:
         yield [
-            Means(_unchanged, 1.0, recipe) for recipe in narrower if not plain or recipe != needed
+            Method(_unchanged, 1.0, recipe) for recipe in narrower if not plain or recipe != needed
         ]
-    kinds = [pruning_means(model), distilling_means(model)]
-    for means in reversed(kinds) if guess < _DRASTIC and trials.truth is not None else kinds:
-        yield [replace(each, recipe=recipe) for each in means for recipe in formats]
+    kinds = [pruning_methods(model), distilling_methods(model)]
+    for methods in reversed(kinds) if guess < _DRASTIC and validation.truth is not None else kinds:
+        yield [replace(each, recipe=recipe) for each in methods for recipe in formats]
 
 
-def _merit(trial: Trial) -> tuple[bool, float]:
+def _merit(candidate: Candidate) -> tuple[bool, float]:
     """Macro F1 is noisy on rare classes, so nearness to the original counts as well."""
-    return not trial.quality.fault, trial.quality.score + trial.quality.agreement / 2
+    return not candidate.quality.fault, candidate.quality.score + candidate.quality.agreement / 2
 
 
-def _explore(trials: Trials, stages: list[list[Means]], guess: float) -> list[Trial]:
-    options = trials.options
-    tried: list[Trial] = []
-    nearest: list[tuple[float, Means, float]] = []
-    for means in filter(None, stages):
-        sized = list(zip(means, trials.size(means, guess), strict=True))
+def _explore(
+    validation: CrossValidation, stages: list[list[Method]], guess: float
+) -> list[Candidate]:
+    options = validation.options
+    tried: list[Candidate] = []
+    nearest: list[tuple[float, Method, float]] = []
+    for methods in filter(None, stages):
+        sized = list(zip(methods, validation.size(methods, guess), strict=True))
         nearest += [(load, each, size) for each, (size, load) in sized if load < math.inf]
         plans = [(each, size) for each, (size, load) in sized if load <= 1]
         for _ in range(1 + _RETRIES):  # a fitted model may cost a little more than its sketch
-            latest = trials.run(plans, "smaller models")
+            latest = validation.run(plans, "smaller models")
             tried += latest
             plans = [
-                (t.means, max(t.means.smallest, t.size * (0.97 / load) ** 1.5))
+                (t.method, max(t.method.smallest, t.size * (0.97 / load) ** 1.5))
                 for t in latest
-                if (load := t.cost.load(options)) > 1 and t.size > t.means.smallest
+                if (load := t.cost.load(options)) > 1 and t.size > t.method.smallest
             ]
         # Where pruning only just passes, retraining may still do better.
         passing = [t for t in tried if t.cost.load(options) <= 1 and not t.quality.fault]
-        if any(t.quality.comfortable or t.means.learns_labels for t in passing):
+        if any(t.quality.comfortable or t.method.learns_labels for t in passing):
             break
     if not tried and nearest:
         _, each, size = min(nearest, key=lambda item: item[0])
-        tried = trials.run([(each, size)], "the smallest model")
-    return tried + _neighbours(trials, tried) if tried else []
+        tried = validation.run([(each, size)], "the smallest model")
+    return tried + _neighbours(validation, tried) if tried else []
 
 
-def _neighbours(trials: Trials, tried: list[Trial]) -> list[Trial]:
+def _neighbours(validation: CrossValidation, tried: list[Candidate]) -> list[Candidate]:
     """Other sizes of the best model, to show what more or less of a budget would give."""
-    best = max(tried, key=lambda t: (t.cost.load(trials.options) <= 1, _merit(t)))
+    best = max(tried, key=lambda t: (t.cost.load(validation.options) <= 1, _merit(t)))
     purpose = "the same at other sizes"
     if not best.quality.fault:
-        sizes = max(best.size / 2, best.means.smallest), min(2 * best.size, 1.0)
-        return trials.run([(best.means, size) for size in sizes], purpose)
-    larger: list[Trial] = []
+        sizes = max(best.size / 2, best.method.smallest), min(2 * best.size, 1.0)
+        return validation.run([(best.method, size) for size in sizes], purpose)
+    larger: list[Candidate] = []
     for powers in [(0.8, 0.6), (0.4, 0.15)]:
-        if all(trial.quality.fault for trial in larger):
-            larger += trials.run([(best.means, best.size**power) for power in powers], purpose)
+        if all(candidate.quality.fault for candidate in larger):
+            larger += validation.run([(best.method, best.size**power) for power in powers], purpose)
     return larger

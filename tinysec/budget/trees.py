@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from tinysec.budget.lesson import Lesson, Means, widened
+from tinysec.budget.distillation_set import DistillationSet, Method, widened
 from tinysec.ir import Array, Graph, Model
 from tinysec.ir.forest import Forest, Plurality, Trees
 from tinysec.ir.real import PER_FEATURE, Affine
@@ -15,17 +15,17 @@ _MOST_VALUES = 1 << 24  # trees x rows x classes, held at once
 _MOST_CHOICES = 1000
 
 
-def tree_means(trees: Trees) -> list[Means]:
+def tree_methods(trees: Trees) -> list[Method]:
     smallest = 2 / len(trees.leaf)
-    means = [Means(partial(shrink, thinning=1, by_depth=False), smallest)]
+    methods = [Method(partial(shrink, thinning=1, by_depth=False), smallest)]
     for thinning, by_depth in [(0.6, False), (0.7, True)]:
-        means.append(Means(partial(shrink, thinning=thinning, by_depth=by_depth), smallest))
-    return means
+        methods.append(Method(partial(shrink, thinning=thinning, by_depth=by_depth), smallest))
+    return methods
 
 
-def shrink(lesson: Lesson, size: float, thinning: float, by_depth: bool) -> Model:
+def shrink(dataset: DistillationSet, size: float, thinning: float, by_depth: bool) -> Model:
     """``size ** thinning`` of the trees stay. The rest of the saving comes from cutting them."""
-    front, ops, z = lesson.split((*PER_FEATURE, Affine))
+    front, ops, z = dataset.split((*PER_FEATURE, Affine))
     trees, leaves = forest = Forest.of(Graph(tuple(ops)))
     each = len(trees.roots) // len(np.unique(leaves.ensemble))
     count = max(1, round(each * size**thinning))
@@ -39,10 +39,10 @@ def shrink(lesson: Lesson, size: float, thinning: float, by_depth: bool) -> Mode
     chosen = []
     for ensemble in np.unique(leaves.ensemble):
         members = np.flatnonzero(leaves.ensemble == ensemble)
-        choose = not lesson.sketch and count < min(len(members), _MOST_CHOICES)
+        choose = not dataset.sketch and count < min(len(members), _MOST_CHOICES)
         chosen.append(_closest(forest, cut, members, count, rows) if choose else members[:count])
     kept, kept_leaves = cut.pruned(np.concatenate(chosen))
-    return lesson.model(
+    return dataset.model(
         [*front, kept, kept_leaves, Plurality()],
         description=f"{len(kept.roots):,} of {len(trees.roots):,} trees, depth {kept.depth}, "
         f"{len(kept.leaf):,} of {len(trees.leaf):,} nodes",

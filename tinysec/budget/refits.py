@@ -1,7 +1,7 @@
 """Copies of the user's model, fitted anew without the rows that they are judged on.
 
 Users mostly give the rows that they trained on. A model is too good on those: a wide network seems
-faultless, so nothing smaller could pass, and three trees seem as good as two hundred. A twin shows
+faultless, so nothing smaller could pass, and three trees seem as good as two hundred. A refit shows
 how the original does on new rows, and what shrinking costs there.
 """
 
@@ -16,7 +16,7 @@ lazy from sklearn.pipeline import Pipeline
 from tinysec.frontend.importers import import_model
 from tinysec.ir import Array, Model
 
-# With less of the training set than this, a twin would be weaker than the original.
+# With less of the training set than this, a refit would be weaker than the original.
 _FAIR_SHARE = 0.75
 _QUIET = {"memory": None, "n_jobs": None, "verbose": False, "warm_start": False}
 
@@ -44,20 +44,20 @@ def _training_sizes(estimator: Any) -> Iterator[float]:
         yield estimator.t_ / len(estimator.loss_curve_)
 
 
-def fit_twin(estimator: Any, model: Model, x: Array, y: Array) -> Model | None:
+def fit_refit(estimator: Any, model: Model, x: Array, y: Array) -> Model | None:
     """None if the estimator cannot be fitted on these rows, or not from its saved parameters."""
     try:
-        twin = _unfitted(estimator)
-        for name, value in twin.get_params().items():
+        refit = _unfitted(estimator)
+        for name, value in refit.get_params().items():
             parameter = name.rpartition("__")[2]
             if parameter in _QUIET:
-                twin.set_params(**{name: _QUIET[parameter]})
+                refit.set_params(**{name: _QUIET[parameter]})
             elif parameter == "random_state" and not isinstance(value, int):
-                twin.set_params(**{name: 0})
+                refit.set_params(**{name: 0})
         rows = DataFrame(x, columns=model.feature_names) if model.feature_names else x
         # Early stopping takes no text labels, and class weights go by label.
-        weighted = any(isinstance(value, dict) for value in twin.get_params().values())
-        fitted = import_model(twin.fit(rows, model.classes[y] if weighted else y))
+        weighted = any(isinstance(value, dict) for value in refit.get_params().values())
+        fitted = import_model(refit.fit(rows, model.classes[y] if weighted else y))
     except Exception:  # such as a score function, which was left out when the file was read
         return None
     return fitted if len(fitted.classes) == len(model.classes) else None

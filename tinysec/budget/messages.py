@@ -6,22 +6,22 @@ from typing import Any
 
 import numpy as np
 
-from tinysec.budget.cost import Cost
-from tinysec.budget.lesson import FAR
+from tinysec.budget.candidates import Candidate, CrossValidation
+from tinysec.budget.cost import Footprint
+from tinysec.budget.distillation_set import OUT_OF_RANGE_GAIN
 from tinysec.budget.quality import Quality
-from tinysec.budget.trials import Trial, Trials
 from tinysec.codegen.kernels.code import c_comment
 from tinysec.ir import Array
 from tinysec.ir.bundle import Bundle
 from tinysec.support.errors import TinysecError
 from tinysec.support.options import Options
 
-_FAR_ROWS = 500
+_OUT_OF_RANGE_ROWS = 500
 _MOST_LISTED = 8
 _COMMENT_WIDTH = 94
 
 
-def _cost(cost: Cost) -> str:
+def _cost(cost: Footprint) -> str:
     flash = f"{cost.flash_bytes:,} bytes of flash"
     if cost.latency_us is None:
         return flash
@@ -34,26 +34,26 @@ def _budget(options: Options) -> str:
     return " and ".join(limit for limit in (latency, flash) if limit)
 
 
-def _means(trial: Trial) -> str:
-    return f"{trial.bundle.model.description} ({trial.bundle.program.format})"
+def _title(candidate: Candidate) -> str:
+    return f"{candidate.bundle.model.description} ({candidate.bundle.program.format})"
 
 
 def _noted(bundle: Bundle, *notes: str) -> Bundle:
     return replace(bundle, program=replace(bundle.program, notes=(*notes, *bundle.program.notes)))
 
 
-def left_alone(bundle: Bundle, cost: Cost) -> Bundle:
+def left_alone(bundle: Bundle, cost: Footprint) -> Bundle:
     return _noted(bundle, f"The model fits as it is: it takes {_cost(cost)}.")
 
 
-def over_budget(cost: Cost | None, options: Options) -> str:
+def over_budget(cost: Footprint | None, options: Options) -> str:
     takes = f"takes {_cost(cost)}" if cost else "does not compile for the board as it is"
     return f"The model {takes}; the budget is {_budget(options)}."
 
 
-def _judged_on(trials: Trials) -> str:
-    rows = f"{len(trials.judged):,} rows, each by a model that was shrunk without it"
-    if not trials.uses_twins:
+def _judged_on(validation: CrossValidation) -> str:
+    rows = f"{len(validation.judged):,} rows, each by a model that was shrunk without it"
+    if not validation.uses_refits:
         return f"Judged on {rows}."
     return (
         f"Judged on {rows}. The original may have been trained on these rows, so copies of it, "
@@ -61,47 +61,55 @@ def _judged_on(trials: Trials) -> str:
     )
 
 
-def refusal(trials: Trials, tried: list[Trial], cost: Cost | None) -> TinysecError:
-    options, labelled = trials.options, trials.truth is not None
+def refusal(
+    validation: CrossValidation, tried: list[Candidate], cost: Footprint | None
+) -> TinysecError:
+    options, labelled = validation.options, validation.truth is not None
     measure = "macro F1" if labelled else "agreement"
     lines = [over_budget(cost, options) + " No smaller model both fits and is good enough."]
     if tried:
-        before = trials.quality(trials.reference).score
+        before = validation.quality(validation.reference).score
         lines.append(f"The nearest trade-offs (the original's {measure} is {before:.2%}):")
-    for trial in _frontier(tried, options)[:_MOST_LISTED]:
-        verdict = "fits" if trial.cost.load(options) <= 1 else "over budget"
+    for candidate in _frontier(tried, options)[:_MOST_LISTED]:
+        verdict = "fits" if candidate.cost.load(options) <= 1 else "over budget"
+        score = candidate.quality.score
         lines += [
-            f"  {_cost(trial.cost)}, {measure} {trial.quality.score:.2%}: {_means(trial)}",
-            f"    {verdict}; {trial.quality.fault or 'good enough'}",
+            f"  {_cost(candidate.cost)}, {measure} {score:.2%}: {_title(candidate)}",
+            f"    {verdict}; {candidate.quality.fault or 'good enough'}",
         ]
     relax = "a higher --max-f1-loss" if labelled else "a lower --min-agreement, or give labels"
-    lines += [_judged_on(trials), f"Raise the budget, or accept more loss with {relax}."]
+    lines += [_judged_on(validation), f"Raise the budget, or accept more loss with {relax}."]
     return TinysecError("\n".join(lines))
 
 
-def _frontier(tried: list[Trial], options: Options) -> list[Trial]:
-    """From the cheapest up, each trial that is better than all before it, or the first to pass."""
-    frontier: list[Trial] = []
-    for trial in sorted(tried, key=lambda trial: trial.cost.load(options)):
-        first_to_pass = not trial.quality.fault and all(t.quality.fault for t in frontier)
-        if first_to_pass or all(trial.quality.score > t.quality.score for t in frontier):
-            frontier.append(trial)
+def _frontier(tried: list[Candidate], options: Options) -> list[Candidate]:
+    """From the cheapest up, each that is better than all before it, or the first to pass."""
+    frontier: list[Candidate] = []
+    for candidate in sorted(tried, key=lambda candidate: candidate.cost.load(options)):
+        first_to_pass = not candidate.quality.fault and all(t.quality.fault for t in frontier)
+        if first_to_pass or all(candidate.quality.score > t.quality.score for t in frontier):
+            frontier.append(candidate)
     return frontier
 
 
-def shrunk(trials: Trials, tried: list[Trial], chosen: Trial, cost: Cost | None) -> Bundle:
+def shrunk(
+    validation: CrossValidation, tried: list[Candidate], chosen: Candidate, cost: Footprint | None
+) -> Bundle:
     """The chosen export, measured from now on against the original."""
-    options, quality = trials.options, chosen.quality
-    before = trials.quality(trials.reference)
-    bundle = replace(chosen.bundle, model=trials.whole.teacher, shrunk=chosen.bundle.model)
+    options, quality = validation.options, chosen.quality
+    before = validation.quality(validation.reference)
+    bundle = replace(chosen.bundle, model=validation.whole.teacher, shrunk=chosen.bundle.model)
     search = {
         "max_latency_us": options.max_latency_us,
         "max_flash": options.max_flash,
-        "judged_on": _judged_on(trials),
-        "labelled": trials.truth is not None,
+        "judged_on": _judged_on(validation),
+        "labelled": validation.truth is not None,
         "original": _point("the original", cost, before, options),
-        "points": [_point(_means(trial), trial.cost, trial.quality, options) for trial in tried],
-        "chosen": next(number for number, trial in enumerate(tried) if trial is chosen),
+        "points": [
+            _point(_title(candidate), candidate.cost, candidate.quality, options)
+            for candidate in tried
+        ],
+        "chosen": next(number for number, candidate in enumerate(tried) if candidate is chosen),
         "classes": [loss._asdict() for loss in quality.classes],
     }
     details = {**bundle.manifest.details, "search": search}
@@ -110,17 +118,20 @@ def shrunk(trials: Trials, tried: list[Trial], chosen: Trial, cost: Cost | None)
     header = f"{options.name}.h"
     comment = "\n * ".join(textwrap.wrap(c_comment(bundle.change), _COMMENT_WIDTH))
     sources = {**bundle.sources, header: f"/* {comment} */\n{bundle.sources[header]}"}
-    if trials.truth is None:
+    if validation.truth is None:
         overall = f"Agreement {quality.score:.2%}. Rows kept, by the original's class:"
     else:
         overall = f"Macro F1 {before.score:.2%} before, {quality.score:.2%} after. Recall by class:"
     width = max(len(loss.label) for loss in quality.classes)
-    far = trials.whole.x[:: -(-len(trials.whole.x) // _FAR_ROWS)].astype(float) * FAR
+    raised = (
+        validation.whole.x[:: -(-len(validation.whole.x) // _OUT_OF_RANGE_ROWS)].astype(float)
+        * OUT_OF_RANGE_GAIN
+    )
     return _noted(
         replace(bundle, sources=sources),
         bundle.change,
         f"{over_budget(cost, options)} Shrunk, it takes {_cost(chosen.cost)}.",
-        _judged_on(trials),
+        _judged_on(validation),
         overall,
         *(
             f"  {label:<{width}}  {was:7.1%} -> {now:6.1%}  {100 * (now - was):+5.1f} points "
@@ -128,7 +139,7 @@ def shrunk(trials: Trials, tried: list[Trial], chosen: Trial, cost: Cost | None)
             for label, count, was, now in quality.classes
         ),
         f"On the same rows raised by 30 dB, it gives the original's answer on "
-        f"{_agreement(bundle, far):.1%}.",
+        f"{_agreement(bundle, raised):.1%}.",
     )
 
 
@@ -136,9 +147,11 @@ def _agreement(bundle: Bundle, rows: Array) -> float:
     return float(np.mean(bundle.run(rows).index == bundle.expected(rows).index))
 
 
-def _point(means: str, cost: Cost | None, quality: Quality, options: Options) -> dict[str, Any]:
+def _point(
+    title: str, cost: Footprint | None, quality: Quality, options: Options
+) -> dict[str, Any]:
     return {
-        "means": means,
+        "means": title,
         "latency_us": cost and cost.latency_us,
         "flash_bytes": cost and cost.flash_bytes,
         "score": quality.score,

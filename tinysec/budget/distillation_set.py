@@ -9,12 +9,12 @@ lazy from sklearn.utils.extmath import randomized_svd
 from tinysec.ir import Array, Graph, Model, Op
 from tinysec.ir.real import PER_FEATURE, Affine, Radial, used_features
 
-FAR = 1000  # 30 dB
+OUT_OF_RANGE_GAIN = 1000  # 30 dB
 _SHARED_DIRECTIONS = 48
 
 
 @dataclass(frozen=True)
-class Lesson:
+class DistillationSet:
     teacher: Model
     x: Array
     truth: Array | None
@@ -24,15 +24,14 @@ class Lesson:
         self, leading: tuple[type[Op], ...] = PER_FEATURE
     ) -> tuple[list[Op], list[Op], Array]:
         """The teacher's first ops of those kinds, its other ops, and the rows between the two."""
-        ops = list(self.teacher.graph.ops)
-        start = next(i for i, op in enumerate(ops) if not isinstance(op, leading))
-        return ops[:start], ops[start:], Graph(tuple(ops[:start])).evaluate(self.x.astype(float))
+        front, rest = self.teacher.graph.span(*leading)
+        return list(front.ops), list(rest.ops), front.evaluate(self.x.astype(float))
 
-    def far(self, count: int) -> Array:
+    def out_of_range(self, count: int) -> Array:
         """Rows 30 dB out from zero or from the middle, as ``split`` gives them."""
         rows = self.x[np.random.default_rng(0).integers(len(self.x), size=count)].astype(float)
         origin = np.nan_to_num(np.nanmedian(rows, axis=0)) * (np.arange(count) % 2)[:, None]
-        return replace(self, x=origin + FAR * (rows - origin)).split()[2]
+        return replace(self, x=origin + OUT_OF_RANGE_GAIN * (rows - origin)).split()[2]
 
     def model(self, ops: list[Op], changes: str = "", description: str = "") -> Model:
         """Described by its shape and ``changes``, unless it is given a ``description``."""
@@ -49,10 +48,10 @@ class Lesson:
 
 
 @dataclass(frozen=True)
-class Means:
+class Method:
     """One way to shrink. ``shrink`` takes a size from ``smallest`` to 1; cost grows with it."""
 
-    shrink: Callable[[Lesson, float], Model]
+    shrink: Callable[[DistillationSet, float], Model]
     smallest: float
     recipe: str | None = None
     learns_labels: bool = False

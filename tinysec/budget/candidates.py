@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 lazy from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
 
-from tinysec.budget import jobs, offsets, twins
-from tinysec.budget.cost import Cost, measure
-from tinysec.budget.lesson import Lesson, Means
+from tinysec.budget import jobs, offsets, refits
+from tinysec.budget.cost import Footprint, measure
+from tinysec.budget.distillation_set import DistillationSet, Method
 from tinysec.budget.quality import Quality, judge, macro_f1
 from tinysec.compiler import translate
 from tinysec.ir import INVALID, Array, Model
@@ -26,29 +26,31 @@ _SKETCH_ROWS = 128
 _SIZING_STEPS = 6
 _AIM, _CLOSE_ENOUGH = 0.97, 0.92  # shares of the budget
 
-Plan = tuple[Means, float]  # and a size
+Plan = tuple[Method, float]  # and a size
 
 
 @dataclass(frozen=True)
 class Fold:
-    teacher: Model  # the original, or its twin
+    teacher: Model  # the original, or its refit
     fitted: Array  # row numbers
     judged: Array
 
 
 @dataclass
-class Trial:
+class Candidate:
     """A model fitted on all rows, with the quality of the same steps on each fold."""
 
-    means: Means
+    method: Method
     size: float
     bundle: Bundle
-    cost: Cost
+    cost: Footprint
     quality: Quality
 
 
-class Trials:
-    def __init__(self, whole: Lesson, groups: Array | None, estimator: Any, options: Options):
+class CrossValidation:
+    def __init__(
+        self, whole: DistillationSet, groups: Array | None, estimator: Any, options: Options
+    ):
         self.whole, self.options = whole, options
         x, model = whole.x, whole.teacher
         answers = model.evaluate(x).index
@@ -57,67 +59,69 @@ class Trials:
         self.judged = np.concatenate([fold.judged for fold in self.folds])
         self.truth = None if whole.truth is None else whole.truth[self.judged]
         self.reference = answers[self.judged]
-        self.sketch = Lesson(model, x[:: -(-len(x) // _SKETCH_ROWS)], None, sketch=True)
+        self.sketch = DistillationSet(model, x[:: -(-len(x) // _SKETCH_ROWS)], None, sketch=True)
         self._shapes: set[tuple[str, str | None]] = set()
-        self.uses_twins = False
-        if estimator is not None and twins.is_fair(estimator, len(x)):
-            self._use_twins(estimator, classes)
+        self.uses_refits = False
+        if estimator is not None and refits.is_fair(estimator, len(x)):
+            self._use_refits(estimator, classes)
 
-    def _use_twins(self, estimator: Any, classes: Array) -> None:
-        x, fit = self.whole.x, partial(twins.fit_twin, estimator, self.whole.teacher)
+    def _use_refits(self, estimator: Any, classes: Array) -> None:
+        x, fit = self.whole.x, partial(refits.fit_refit, estimator, self.whole.teacher)
         work = [partial(fit, x[fold.fitted], classes[fold.fitted]) for fold in self.folds]
         fitted = jobs.run("Fitting the model anew on parts of the data", work)
         pairs = zip(self.folds, fitted, strict=True)
-        folds = [replace(fold, teacher=twin) for fold, twin in pairs if twin]
+        folds = [replace(fold, teacher=refit) for fold, refit in pairs if refit]
         if len(folds) < len(self.folds):
             return
         reference = np.concatenate([fold.teacher.evaluate(x[fold.judged]).index for fold in folds])
         right = classes[self.judged]
-        # An original that does no better than its twins is not flattered by these rows.
+        # An original that does no better than its refits is not flattered by these rows.
         if (reference != INVALID).all() and macro_f1(right, reference) < macro_f1(
             right, self.reference
         ):
-            self.folds, self.reference, self.uses_twins = folds, reference, True
+            self.folds, self.reference, self.uses_refits = folds, reference, True
 
     def quality(self, answers: Array) -> Quality:
         return judge(answers, self.reference, self.truth, self.whole.teacher.labels, self.options)
 
-    def size(self, means: Sequence[Means], guess: float) -> list[tuple[float, float]]:
+    def size(self, methods: Sequence[Method], guess: float) -> list[tuple[float, float]]:
         """For each, the largest size that fits or else the smallest, and its load."""
-        work = [partial(_largest, each, self.sketch, guess, self.options) for each in means]
+        work = [partial(_largest, each, self.sketch, guess, self.options) for each in methods]
         return jobs.run("Sizing smaller models", work)
 
-    def run(self, plans: Sequence[Plan], purpose: str) -> list[Trial]:
+    def run(self, plans: Sequence[Plan], purpose: str) -> list[Candidate]:
         """Leaves out plans that repeat an earlier one's shape, or whose models do not compile."""
         plans = [plan for plan in plans if self._is_new(*plan)]
         if not plans:
             return []
-        lessons = [*(self._lesson(fold) for fold in self.folds), self.whole]
-        work = [partial(means.shrink, each, size) for means, size in plans for each in lessons]
+        datasets = [*(self._dataset(fold) for fold in self.folds), self.whole]
+        work = [partial(method.shrink, each, size) for method, size in plans for each in datasets]
         shrunk = iter(jobs.run(f"Fitting {purpose}", work))
-        rows = [lesson.x for lesson in lessons]
+        rows = [dataset.x for dataset in datasets]
         held_out = [self.whole.x[fold.judged] for fold in self.folds]
         checks = []
-        for means, _ in plans:
-            models = [next(shrunk) for _ in lessons]
-            if means.learns_labels and self.whole.truth is not None:
+        for method, _ in plans:
+            models = [next(shrunk) for _ in datasets]
+            if method.learns_labels and self.whole.truth is not None:
                 models = self._balanced(models, self.whole.truth)
-            checks.append(partial(_check, models, rows, held_out, means, self.options))
+            checks.append(partial(_check, models, rows, held_out, method, self.options))
         return [
-            Trial(*plan, result[0], result[1], self.quality(result[2]))
+            Candidate(*plan, result[0], result[1], self.quality(result[2]))
             for plan, result in zip(plans, jobs.run(f"Judging {purpose}", checks), strict=True)
             if result
         ]
 
-    def _is_new(self, means: Means, size: float) -> bool:
-        shape = jobs.quietly(partial(means.shrink, self.sketch, size)).description, means.recipe
+    def _is_new(self, method: Method, size: float) -> bool:
+        shape = jobs.quietly(partial(method.shrink, self.sketch, size)).description, method.recipe
         is_new = shape not in self._shapes
         self._shapes.add(shape)
         return is_new
 
-    def _lesson(self, fold: Fold) -> Lesson:
+    def _dataset(self, fold: Fold) -> DistillationSet:
         x, truth = self.whole.x, self.whole.truth
-        return Lesson(fold.teacher, x[fold.fitted], None if truth is None else truth[fold.fitted])
+        return DistillationSet(
+            fold.teacher, x[fold.fitted], None if truth is None else truth[fold.fitted]
+        )
 
     def _balanced(self, models: list[Model], truth: Array) -> list[Model]:
         """A fold's offsets come from the other folds, so that its own rows stay unused."""
@@ -141,18 +145,18 @@ def _split(classes: Array, groups: Array | None) -> list[tuple[Array, Array]]:
     return parts[: max(2, math.ceil(_ENOUGH_JUDGED * _FOLDS / len(classes)))]
 
 
-def _compile(model: Model, rows: Array, means: Means, options: Options) -> Bundle:
+def _compile(model: Model, rows: Array, method: Method, options: Options) -> Bundle:
     # Rounding is one more loss, judged with the others, so the usual gate stands aside.
-    return translate(model, rows, replace(options, recipe=means.recipe, min_agreement=0.5))
+    return translate(model, rows, replace(options, recipe=method.recipe, min_agreement=0.5))
 
 
 def _check(
-    models: list[Model], rows: list[Array], held_out: list[Array], means: Means, options: Options
-) -> tuple[Bundle, Cost, Array] | None:
+    models: list[Model], rows: list[Array], held_out: list[Array], method: Method, options: Options
+) -> tuple[Bundle, Footprint, Array] | None:
     """The last model's export and cost, and the answers of the others' exports on their folds."""
     try:
         *bundles, final = (
-            _compile(model, x, means, options) for model, x in zip(models, rows, strict=True)
+            _compile(model, x, method, options) for model, x in zip(models, rows, strict=True)
         )
     except TinysecError:
         return None
@@ -160,19 +164,21 @@ def _check(
     return final, measure(final, options), np.concatenate(answers)
 
 
-def _largest(means: Means, sketch: Lesson, guess: float, options: Options) -> tuple[float, float]:
+def _largest(
+    method: Method, sketch: DistillationSet, guess: float, options: Options
+) -> tuple[float, float]:
     """The secant method on logarithms, as cost is about a power of the size."""
     tried: dict[float, float] = {}
     size = guess
     for step in range(_SIZING_STEPS + 1):
         fitting = [s for s, load in tried.items() if load <= 1]
-        size = min(max(size, means.smallest), 1.0)
+        size = min(max(size, method.smallest), 1.0)
         if step == _SIZING_STEPS and not fitting:
-            size = means.smallest
+            size = method.smallest
         if size in tried or any(tried[s] > _CLOSE_ENOUGH for s in fitting):
             break
         try:
-            bundle = _compile(means.shrink(sketch, size), sketch.x, means, options)
+            bundle = _compile(method.shrink(sketch, size), sketch.x, method, options)
         except TinysecError:  # too large for the board, mostly
             tried[size], size = math.inf, size / 4
             continue
