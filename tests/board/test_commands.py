@@ -137,7 +137,7 @@ def test_validate_names_what_is_missing(cli, export, tmp_path, monkeypatch):
     monkeypatch.setenv("TINYSEC_RENODE", str(tmp_path))
     assert "Renode is not there" in cli(*command, "--emulator", "renode").stderr
     with link.opened("loop://", 921_600) as echo, pytest.raises(TinysecError, match="No tinysec"):
-        link.Link(echo, first_wait=0.05, patience=0.2)
+        link.SerialLink(echo, first_wait=0.05, patience=0.2)
 
 
 def test_a_renode_that_dies_is_reported(tmp_path, monkeypatch):

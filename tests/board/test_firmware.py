@@ -18,7 +18,7 @@ from tinysec.ir.spectral import example_rows
 from tinysec.run.elf import Elf
 from tinysec.run.image.firmware import build
 from tinysec.run.image.model import pack_rows
-from tinysec.run.link import Link
+from tinysec.run.link import SerialLink
 from tinysec.run.protocol import END, Command, SerialFrame, Status
 from tinysec.run.renode import chip_registers
 from tinysec.support.errors import TinysecError
@@ -220,13 +220,13 @@ class NoisyLine:
 def test_garbage_loses_no_frame_and_never_steps_a_detector_twice(boot, detector):
     rows = hostile(2000)[::4]
     with boot(build(detector.bundle, detector.options).binary) as clean:
-        patient = Link(NoisyLine(clean.port, damage=False), first_wait=30, patience=60)
+        patient = SerialLink(NoisyLine(clean.port, damage=False), first_wait=30, patience=60)
         before = patient.resends
         assert_bit_exact(patient, detector, rows)
         assert patient.resends == before  # the next good frame works the first time
 
         line = NoisyLine(clean.port, damage=True)
-        assert_bit_exact(Link(line, first_wait=0.2, patience=60), detector, rows)
+        assert_bit_exact(SerialLink(line, first_wait=0.2, patience=60), detector, rows)
         assert line.spoiled >= 3
         assert clean.self_test().self_test == 0
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tinysec.run.elf import Elf, Section
+from tinysec.run.elf import Elf, ElfSection
 from tinysec.timing.decode import decode
 from tinysec.timing.isa import FLAGS, FP_FLAGS, GE_FLAGS, S0, Flow, Unit
 
@@ -113,5 +113,5 @@ def test_any_bytes_decode_or_are_unknown():
     units = set()
     for _ in range(20_000):
         code = generator.randrange(0xE000, 0x10000).to_bytes(2, "little") + generator.randbytes(2)
-        units.add(decode(Elf(Path(), (Section("", 0, 0, 4, False, True, code),), ()), 0).unit)
+        units.add(decode(Elf(Path(), (ElfSection("", 0, 0, 4, False, True, code),), ()), 0).unit)
     assert {Unit.UNKNOWN, Unit.LOAD, Unit.FP_ADD} <= units

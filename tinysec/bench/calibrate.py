@@ -18,7 +18,7 @@ from tinysec.ir.types import Format, Type
 from tinysec.run import probe
 from tinysec.run.flash import flash
 from tinysec.run.image import firmware
-from tinysec.run.image.layout import Layout, lay_out
+from tinysec.run.image.layout import ImageLayout, lay_out
 from tinysec.run.image.model import compile_sources
 from tinysec.run.session import connected, is_silicon
 from tinysec.run.stm32h7 import require_firmware
@@ -31,7 +31,7 @@ from tinysec.targets.schema import Estimate
 from tinysec.timing.jit import Records
 from tinysec.timing.parameters import estimates
 from tinysec.timing.profiler import Profiler
-from tinysec.timing.replay import Follower, Scenario
+from tinysec.timing.replay import Follower, Machine
 
 ENTRY = "probes_predict"
 _CHAINS = [f"branches_{count}" for count in (12, 24, 48, 96, 192, 384)]
@@ -105,7 +105,7 @@ class Calibration:
         return "\n".join(lines) + "\n"
 
 
-def build(board: Board) -> tuple[Path, Layout]:
+def build(board: Board) -> tuple[Path, ImageLayout]:
     """The probes' object file, and its layout."""
     sources = {path.name: path.read_bytes() for path in (FIRMWARE / "probes").iterdir()}
     interface = describe("probes", Type(Format.FLOAT, 2), Type(Format.CLASS, 1))
@@ -182,7 +182,7 @@ class _Model:
         board = replace(self._memory.board, timing={**self._memory.board.timing, **timing})
         differences = []
         for program in programs:
-            scenario = Scenario(replace(self._memory, board=board), "nominal", cold=False)
+            scenario = Machine(replace(self._memory, board=board), "nominal", cold=False)
             _, short, long = scenario.replay(self._steps[program], self._table)
             differences.append(long - short)
         return np.array(differences)

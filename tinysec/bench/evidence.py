@@ -12,7 +12,7 @@ from tinysec.bench.speed import rows_within
 from tinysec.ir import Array
 from tinysec.ir.bundle import Bundle
 from tinysec.run import toolchain
-from tinysec.run.image.layout import Layout
+from tinysec.run.image.layout import ImageLayout
 from tinysec.run.image.model import pack_rows
 from tinysec.support import progress
 from tinysec.support.errors import TinysecError
@@ -37,7 +37,7 @@ class Upset:
 
 @dataclass(frozen=True)
 class Evidence:
-    layout: Layout
+    layout: ImageLayout
     upsets: list[Upset]
     upset_rows: int
     self_test_cycles: int

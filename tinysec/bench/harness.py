@@ -9,7 +9,7 @@ import numpy as np
 from tinysec.ir import INVALID, Answers, Array
 from tinysec.run import process, qemu, toolchain
 from tinysec.run.elf import Elf
-from tinysec.run.image.layout import Layout
+from tinysec.run.image.layout import ImageLayout
 from tinysec.run.image.model import ADAPTER
 from tinysec.run.trace import Listener
 from tinysec.support.assets import FIRMWARE
@@ -37,7 +37,7 @@ class Replies:
 class QemuProgram:
     """Each run starts afresh, so rows are one stream. They take at most ``JOB_BYTES``."""
 
-    def __init__(self, model_object: Path, layout: Layout) -> None:
+    def __init__(self, model_object: Path, layout: ImageLayout) -> None:
         self.model_object, self.layout = model_object, layout
         self.elf = Elf.load(_link(model_object, layout.linker_script("qemu"), layout.board.core))
 

@@ -2,7 +2,7 @@
 
 from tinysec.bench.harness import QemuProgram
 from tinysec.ir.bundle import Bundle, Manifest
-from tinysec.run.image.layout import Layout, lay_out
+from tinysec.run.image.layout import ImageLayout, lay_out
 from tinysec.run.image.model import compile_bundle, heat_of
 from tinysec.support.options import Options
 from tinysec.targets.boards import Board, load_board
@@ -17,7 +17,7 @@ def link_export(
     return QemuProgram(model_object, layout)
 
 
-def flash_bytes(layout: Layout, manifest: Manifest) -> int:
+def flash_bytes(layout: ImageLayout, manifest: Manifest) -> int:
     """Without the self-test, and the constants that only it and the probabilities read."""
     unread = {symbol for symbol, heat in heat_of(manifest).items() if not heat}
     spare = (s for s in layout.sections if not unread.isdisjoint(s.name.split(".")[2:]))

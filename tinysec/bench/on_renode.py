@@ -10,7 +10,7 @@ from tinysec.ir import Answers, Array
 from tinysec.run import renode
 from tinysec.run.elf import Elf
 from tinysec.run.image import firmware
-from tinysec.run.link import Link
+from tinysec.run.link import SerialLink
 from tinysec.run.trace import Listener
 from tinysec.timing.memory_map import on_board
 
@@ -20,7 +20,7 @@ _ROWS_PER_TRACE = 256  # bounds the file that holds a trace
 class RenodeProgram:
     """Each run starts a new stream, as under QEMU."""
 
-    def __init__(self, image: firmware.Firmware, link: Link, emulator: renode.Renode) -> None:
+    def __init__(self, image: firmware.Firmware, link: SerialLink, emulator: renode.Renode) -> None:
         self.layout = image.layout
         self.elf = Elf.load(image.elf)
         self.memory = on_board(image.board)

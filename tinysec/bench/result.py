@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from operator import attrgetter
 from typing import Any
 
-from tinysec.timing.profile import Cost
+from tinysec.timing.profile import CycleBreakdown
 
 MEASURED = "ok"  # the status of a peer that ran
 FAILED = "failed: "  # starts the status of one that should have run, and did not
@@ -49,7 +49,7 @@ class Speed:
 
 
 @dataclass(frozen=True)
-class LayerCost(Cost):
+class LayerCost(CycleBreakdown):
     """Means for one inference. The four causes add up to ``cycles``."""
 
     name: str

@@ -13,7 +13,7 @@ from tinysec.ir.forest import AverageLeaves, Trees
 from tinysec.ir.interface import Interface, interface_of
 from tinysec.ir.types import Format
 from tinysec.run.elf import Elf
-from tinysec.run.image.layout import Layout
+from tinysec.run.image.layout import ImageLayout
 from tinysec.run.trace import Listener
 from tinysec.timing.memory_map import MemoryMap
 from tinysec.timing.profile import Profile
@@ -33,7 +33,7 @@ class Emulated(Protocol):
     """A model, linked and ready to run on one of the emulators."""
 
     elf: Elf
-    layout: Layout
+    layout: ImageLayout
 
     @property
     def memory(self) -> MemoryMap: ...

@@ -10,7 +10,7 @@ from tinysec.ir import Answers, Array
 from tinysec.ir.bundle import Bundle
 from tinysec.passes.gate import agreement
 from tinysec.run.image.model import pack_rows
-from tinysec.run.link import Link
+from tinysec.run.link import SerialLink
 from tinysec.run.protocol import Identity
 from tinysec.run.session import is_silicon
 from tinysec.support import progress
@@ -35,7 +35,9 @@ class Validation:
         return agreement(self.expected, self.answers)
 
 
-def validate(link: Link, bundle: Bundle, rows: Array, expected: Array, board: Board) -> Validation:
+def validate(
+    link: SerialLink, bundle: Bundle, rows: Array, expected: Array, board: Board
+) -> Validation:
     manifest, identity = bundle.manifest, link.identity
     if (identity.model_id, identity.n_scores) != (manifest.model_id, manifest.n_scores):
         raise TinysecError(

@@ -7,7 +7,7 @@ import numpy as np
 
 from tinysec.bench.result import LayerCost
 from tinysec.report.page import PALETTE, Figure, plotting
-from tinysec.run.image.layout import Layout
+from tinysec.run.image.layout import ImageLayout
 from tinysec.targets.boards import FLASH, memory_title
 
 _CAUSES = {
@@ -36,7 +36,7 @@ def cycles_by_cause(layers: Sequence[LayerCost]) -> Figure:
         return Figure.of(figure, "Cycles by layer and by cause.")
 
 
-def memory_use(layout: Layout) -> Figure:
+def memory_use(layout: ImageLayout) -> Figure:
     sizes = {name: memory.size for name, memory in layout.board.memories.items()}
     names = [f"{memory_title(name)}, {size >> 10:,} KiB" for name, size in sizes.items()]
 

@@ -6,7 +6,7 @@ from itertools import groupby
 from typing import Any
 
 from tinysec.report.page import Table
-from tinysec.timing.profile import GROUPS, Call, Estimate, Line
+from tinysec.timing.profile import GROUPS, Call, CycleRange, Line
 from tinysec.timing.run import ProgramProfile
 
 _CALLS_SHOWN = 12
@@ -48,7 +48,7 @@ def _figure(value: float) -> str:
     return f"{value:,.1f}".removesuffix(".0") if value < 1000 else f"{value:,.0f}"
 
 
-def _span(estimate: Estimate) -> list[str]:
+def _span(estimate: CycleRange) -> list[str]:
     return [f"{estimate.nominal:,}", f"{estimate.low:,} to {estimate.high:,}"]
 
 

@@ -19,7 +19,7 @@ from tinysec.support.errors import TinysecError
 _OVERVIEW_COLUMNS = 1024  # each gets a pixel of the plot
 
 
-class Spell(NamedTuple):
+class VerdictRun(NamedTuple):
     """Consecutive patches with one verdict."""
 
     first: int
@@ -50,10 +50,12 @@ class Detection:
         return float(np.mean((self.verdicts == self.truth)[self.truth >= 0]))
 
 
-def spells(verdicts: Array) -> Iterator[Spell]:
+def spells(verdicts: Array) -> Iterator[VerdictRun]:
     starts = np.flatnonzero(np.diff(verdicts, prepend=INVALID - 1))
     lengths = np.diff(starts, append=len(verdicts))
-    return map(Spell, starts.tolist(), lengths.tolist(), verdicts[starts].tolist(), strict=False)
+    return map(
+        VerdictRun, starts.tolist(), lengths.tolist(), verdicts[starts].tolist(), strict=False
+    )
 
 
 def require_stream(bundle: Bundle) -> None:

@@ -25,7 +25,7 @@ class Symbol:
 
 
 @dataclass(frozen=True)
-class Section:
+class ElfSection:
     """A section that occupies the target's memory. ``data`` is empty where none is stored."""
 
     name: str
@@ -41,7 +41,7 @@ class Section:
 @dataclass(frozen=True)
 class Elf:
     path: Path
-    sections: tuple[Section, ...]
+    sections: tuple[ElfSection, ...]
     symbols: tuple[Symbol, ...]
 
     @classmethod
@@ -74,7 +74,7 @@ class Elf:
             + "If the compiler inlined or dropped it, mark it __attribute__((noinline, used))."
         )
 
-    def section_at(self, address: int) -> Section | None:
+    def section_at(self, address: int) -> ElfSection | None:
         for section in self.sections:
             if 0 <= address - section.address < len(section.data):
                 return section
@@ -144,7 +144,7 @@ def _check_target(file: Any, path: Path) -> None:
                         )
 
 
-def _sections(file: Any) -> tuple[Section, ...]:
+def _sections(file: Any) -> tuple[ElfSection, ...]:
     segments = list(file.iter_segments("PT_LOAD"))
     sections = []
     for section in file.iter_sections():
@@ -153,7 +153,7 @@ def _sections(file: Any) -> tuple[Section, ...]:
             continue
         moves = [s["p_paddr"] - s["p_vaddr"] for s in segments if s.section_in_segment(section)]
         sections.append(
-            Section(
+            ElfSection(
                 section.name,
                 address,
                 address + (moves[0] if moves else 0),

@@ -19,7 +19,7 @@ class Flashed:
 
 
 def flash(firmware: Firmware, chosen_probe: Any, port: str | None = None) -> Flashed:
-    """``chosen_probe`` is from ``device.probe.choose``. The default port is that probe's own."""
+    """``chosen_probe`` is from ``probe.choose``. The default port is that probe's own."""
     probe.program(chosen_probe, firmware.binary, firmware.board)
     try:
         port = port or _port_of(chosen_probe.unique_id)

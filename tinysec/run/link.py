@@ -31,7 +31,7 @@ class TimedAnswers:
 
 
 @dataclass
-class Link:
+class SerialLink:
     port: Any  # an open pyserial port
     first_wait: float = 0.5  # seconds before a resend, beyond the time on the wire; it doubles
     patience: float = 7.0  # seconds before giving up on a request
@@ -103,7 +103,7 @@ class Link:
         on_wire = (len(encoded) + reply_bytes) * _BITS_PER_BYTE / self.port.baudrate
         wait = self.first_wait + 2 * on_wire
         if command == Command.IDENTIFY:
-            wait = min(wait, Link.first_wait)  # firmware that is still booting hears nothing
+            wait = min(wait, SerialLink.first_wait)  # firmware that is still booting hears nothing
         deadline = time.monotonic() + self.patience + 16 * on_wire
         try:
             while (now := time.monotonic()) < deadline:

@@ -140,10 +140,10 @@ class Renode:
         self.port = str(terminal)
 
     @contextmanager
-    def connected(self, board: Board) -> Iterator[link.Link]:
+    def connected(self, board: Board) -> Iterator[link.SerialLink]:
         """This line loses nothing, but the emulator is slow."""
         with link.opened(self.port, board.serial.baud) as port:
-            yield link.Link(port, first_wait=30, patience=_ANSWER_SECONDS, watch=self.check)
+            yield link.SerialLink(port, first_wait=30, patience=_ANSWER_SECONDS, watch=self.check)
 
     @contextmanager
     def tracing(self, listener: trace.Listener, skip: range = range(0)) -> Iterator[None]:
@@ -190,7 +190,7 @@ def _quoted(path: Path) -> str:
 
 
 @contextmanager
-def emulated(image: bytes, board: Board) -> Iterator[tuple[link.Link, Renode]]:
+def emulated(image: bytes, board: Board) -> Iterator[tuple[link.SerialLink, Renode]]:
     """A board that has booted ``image``, and the link to it."""
     with ExitStack() as stack:
         with progress.working("Starting Renode"):

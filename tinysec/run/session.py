@@ -14,9 +14,9 @@ from tinysec.targets.boards import Board, load_board
 
 
 @contextmanager
-def connected(port: str, board: Board) -> Iterator[link.Link]:
+def connected(port: str, board: Board) -> Iterator[link.SerialLink]:
     with link.opened(port, require_firmware(board).serial.baud) as opened:
-        connection = link.Link(opened)
+        connection = link.SerialLink(opened)
         identity = connection.identity
         for problem in identity.problems:
             progress.note(
@@ -26,7 +26,7 @@ def connected(port: str, board: Board) -> Iterator[link.Link]:
 
 
 @contextmanager
-def reached(port: str | None, bundle: Bundle, options: Options) -> Iterator[link.Link]:
+def reached(port: str | None, bundle: Bundle, options: Options) -> Iterator[link.SerialLink]:
     """The board on ``port``, or without one, the bundle's firmware on Renode."""
     if port is not None:
         with connected(port, load_board(options.board)) as connection:

@@ -20,8 +20,8 @@ _MOST_DEPTH = 256
 NODE = layout(
     first_edge=np.int64,
     end_edge=np.int64,
-    loop=np.int64,  # that it heads, from 1
-    is_erratic=np.bool_,  # in a labelled loop, where runs say little about other inputs
+    loop=np.int64,  # the loop whose header this is, counted from 1
+    is_erratic=np.bool_,  # in an annotated loop, whose behaviour varies with the input
     # In the current call.
     runs=np.int64,
     slots=np.int64,
@@ -31,8 +31,8 @@ NODE = layout(
     later_slots=np.float64,  # the mean of the others
     most_mispredicts=np.int64,
     has_run=np.bool_,
-    first_call=np.int64,  # to reach it, from 1
-    input_decides=np.bool_,  # its direction, or its address
+    first_call=np.int64,  # the first call that reached it, counted from 1
+    input_decides=np.bool_,  # its direction or address depends on the input
     slowest_line=np.int64,  # cycles to fill one, among the memories that it reads at random
 )
 EDGE = layout(
@@ -57,7 +57,7 @@ WALKER = layout(
     lost_at=np.int64,  # the address at which a run left the graph, or 0
     slowest_line=np.int64,
     depth=np.int64,
-    has_branched=(np.uint8, _MOST_DEPTH),  # on the input, in each open frame
+    has_branched=(np.uint8, _MOST_DEPTH),  # whether each open frame branched on the input
     depends=(np.uint8, REGISTERS),
     # Words stored in this call, with a bit for each byte that does not depend on the input.
     word=(np.int64, _SHADOW_WORDS),

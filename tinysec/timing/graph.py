@@ -22,7 +22,7 @@ class UnboundedError(TinysecError):
 
 
 @dataclass(frozen=True)
-class Frame:
+class CallContext:
     """One chain of calls from the function analysed."""
 
     entry: int  # an address
@@ -39,19 +39,19 @@ class Edge:
 
 
 @dataclass
-class Graph:
+class ControlFlowGraph:
     """Node 0 is the function's first instruction. Edge 0 enters it; the rest sort by source."""
 
     instructions: list[Instruction] = field(default_factory=list)
     is_predicated: list[bool] = field(default_factory=list)
     frame_of: list[int] = field(default_factory=list)
-    frames: list[Frame] = field(default_factory=list)
+    frames: list[CallContext] = field(default_factory=list)
     edges: list[Edge] = field(default_factory=list)
     leaving: list[range] = field(default_factory=list)
 
 
-def build(elf: Elf, function: str) -> Graph:
-    graph, decoded = Graph(), cache(partial(decode, elf))
+def build(elf: Elf, function: str) -> ControlFlowGraph:
+    graph, decoded = ControlFlowGraph(), cache(partial(decode, elf))
     nodes: dict[tuple[int, int], int] = {}
     predicated: list[int] = []  # how much of an IT block is left, at each node
 
@@ -69,7 +69,7 @@ def build(elf: Elf, function: str) -> Graph:
         return nodes[frame, address]
 
     entry = elf.symbol(function).address
-    graph.frames.append(Frame(entry, EXIT, 0, 0))
+    graph.frames.append(CallContext(entry, EXIT, 0, 0))
     graph.edges.append(Edge(EXIT, node(0, entry), True))
     for source, it in enumerate(graph.instructions):  # which grows as nodes are found
         number, first = graph.frame_of[source], len(graph.edges)
@@ -80,7 +80,7 @@ def build(elf: Elf, function: str) -> Graph:
         elif it.flow == Flow.CALL:
             if any(outer.entry == it.target for outer in _chain(graph, number)):
                 raise UnboundedError(f"The call at {elf.describe(it.address)} is recursive.")
-            graph.frames.append(Frame(it.target, number, after, first))
+            graph.frames.append(CallContext(it.target, number, after, first))
             targets = [node(len(graph.frames) - 1, it.target)]
         elif it.flow != Flow.NEXT:
             targets = [node(number, address) for address in _jump_targets(elf, it)]
@@ -94,7 +94,7 @@ def build(elf: Elf, function: str) -> Graph:
     return graph
 
 
-def _chain(graph: Graph, frame: int) -> Iterator[Frame]:
+def _chain(graph: ControlFlowGraph, frame: int) -> Iterator[CallContext]:
     while frame != EXIT:
         yield graph.frames[frame]
         frame = graph.frames[frame].caller
@@ -126,7 +126,7 @@ class Loop:
     nodes: frozenset[int]
 
 
-def loops(graph: Graph) -> list[Loop]:
+def loops(graph: ControlFlowGraph) -> list[Loop]:
     """Outer loops come before the loops inside them."""
     found = []
     pending = [list(range(len(graph.instructions)))]
@@ -138,7 +138,7 @@ def loops(graph: Graph) -> list[Loop]:
     return found
 
 
-def _header(graph: Graph, members: list[int]) -> int:
+def _header(graph: ControlFlowGraph, members: list[int]) -> int:
     """The node whose runs count the loop's passes.
 
     That is its entry, unless the compiler has threaded jumps through the loop, so that some passes
@@ -155,7 +155,7 @@ def _header(graph: Graph, members: list[int]) -> int:
     return min([entry, *exits[:_EXITS_TRIED]], key=left_without) if left_without(entry) else entry
 
 
-def cycles(graph: Graph, nodes: list[int]) -> Iterator[list[int]]:
+def cycles(graph: ControlFlowGraph, nodes: list[int]) -> Iterator[list[int]]:
     """The groups of these nodes within which each can reach itself and all the others."""
     place = {node: index for index, node in enumerate(nodes)}
     edges = (graph.edges[edge] for node in nodes for edge in graph.leaving[node])

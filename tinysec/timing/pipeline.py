@@ -20,7 +20,7 @@ _DRAINED = 1 << 10  # cycles between two calls, so that nothing of one is in fli
 
 
 class Cause(IntEnum):
-    """What a slot went to."""
+    """Why an issue slot was used or lost."""
 
     ISSUE = 0
     PAIRING = auto()
@@ -41,7 +41,7 @@ CAUSES = len(Cause)
 CORE = layout(
     slot=np.int64,  # the next free one
     start=np.int64,
-    lost=(np.int64, CAUSES),  # by the current instruction
+    lost=(np.int64, CAUSES),  # slots that the current instruction lost, by cause
     # The instruction in the older slot.
     older_unit=np.int64,
     older_bank=np.int64,  # -1 unless it loads

@@ -12,7 +12,7 @@ GROUPS = {
 }
 
 
-class Estimate(NamedTuple):
+class CycleRange(NamedTuple):
     """Cycles with the unmeasured parameters at their best, nominal and worst."""
 
     low: int
@@ -24,12 +24,12 @@ class Call(NamedTuple):
     """``warm``: caches and predictor as earlier calls left them. ``cold``: emptied on entry."""
 
     instructions: int
-    warm: Estimate
-    cold: Estimate
+    warm: CycleRange
+    cold: CycleRange
 
 
 @dataclass(frozen=True)
-class Cost:
+class CycleBreakdown:
     """The mean of some code over the calls: warm, at nominal parameters.
 
     ``limit`` is the least that any schedule of the same instructions could take: two instructions,
@@ -66,9 +66,9 @@ class WorstCase(NamedTuple):
 @dataclass(frozen=True)
 class Profile:
     calls: Sequence[Call]
-    total: Cost
-    scopes: Mapping[str, Cost]  # with their callees; "" is what lies in none
-    functions: Mapping[str, Cost]  # without their callees
+    total: CycleBreakdown
+    scopes: Mapping[str, CycleBreakdown]  # with their callees; "" is what lies in none
+    functions: Mapping[str, CycleBreakdown]  # without their callees
     lines: Sequence[Line]
     always_right: float  # mean cycles if no branch were ever mispredicted
     always_wrong: float  # and if every one were

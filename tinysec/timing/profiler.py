@@ -16,12 +16,12 @@ from tinysec.timing.jit import Records, entry_point, grown
 from tinysec.timing.memory_map import MemoryMap
 from tinysec.timing.parameters import Level
 from tinysec.timing.pipeline import CAUSES, Cause
-from tinysec.timing.profile import GROUPS, Call, Cost, Estimate, Line, Profile
-from tinysec.timing.replay import Follower, Scenario
+from tinysec.timing.profile import GROUPS, Call, CycleBreakdown, CycleRange, Line, Profile
+from tinysec.timing.replay import Follower, Machine
 
 MOST_CALLS = 1_000_000
 _SETTLED = 1 << 20  # instructions
-# A tally has a column of slots for each cause, and then these counts.
+# A row of counts has a column of slots for each cause, and then these.
 _MULTIPLIES_AND_STORES, _WORDS, _BRANCHES, _UNKNOWN_PRELOADS, _COLUMNS = range(CAUSES, CAUSES + 5)
 
 
@@ -54,14 +54,14 @@ class Profiler:
         self._follower = Follower(elf, functions, memory, numbers)
         self._program = self._follower.program
         levels: Sequence[Level] = get_args(Level) if ranges else ["nominal"]
-        self._scenarios = [
-            Scenario(memory, level, cold=cold, explains=level == "nominal" and not cold)
+        self._machines = [
+            Machine(memory, level, cold=cold, explains=level == "nominal" and not cold)
             for cold in (False, True)
             for level in levels
         ]
-        self._warm = self._scenarios[len(levels) // 2]
+        self._warm = self._machines[len(levels) // 2]
         self._has_caches, self._is_merged = memory.has_caches, False
-        self._threads = ThreadPoolExecutor(min(len(self._scenarios), os.cpu_count() or 1))
+        self._threads = ThreadPoolExecutor(min(len(self._machines), os.cpu_count() or 1))
         self._calls: list[list[Call]] = [[] for _ in functions]
         self._progress = np.zeros((len(functions), 2), np.int64)  # calls begun, instructions
         self._by_row = np.zeros((0, len(functions), _COLUMNS), np.int64)
@@ -89,8 +89,8 @@ class Profiler:
         cycles = self._replay(batch, table)
         self._by_row = grown(self._by_row, len(table))
         ends = np.zeros((len(cycles[0]), 2), np.int64)
-        tallies = self._progress, self._by_row, self._by_scope
-        unknown = _tally(batch, table, self._warm.lost, self._warmups, *tallies, ends)
+        totals = self._progress, self._by_row, self._by_scope
+        unknown = _accumulate(batch, table, self._warm.lost, self._warmups, *totals, ends)
         if unknown >= 0:
             it = decode(self._program.elf, int(table.address[unknown]))
             raise TinysecError(
@@ -110,17 +110,17 @@ class Profiler:
     def _replay(self, batch: Records, table: Records) -> list[list[int]]:
         """Without caches, only the predictor is ever cold, and a long call soon warms it.
 
-        From then until the call is about to end, each warm scenario stands for its cold twin.
+        From then until the call is about to end, the cold machines are paused to save time.
         """
-        half = len(self._scenarios) // 2
-        warm, cold = self._scenarios[:half], self._scenarios[half:]
+        half = len(self._machines) // 2
+        warm, cold = self._machines[:half], self._machines[half:]
         is_midway = not (batch[0].is_first or batch.is_last.any())
         merges = is_midway and not self._has_caches and self._progress[batch[0].root, 1] > _SETTLED
         if merges != self._is_merged:
             self._is_merged = merges
-            for twin, leader in zip(cold, warm, strict=True):
-                (twin.pause if merges else twin.catch_up)(leader)
-        running = warm if merges else self._scenarios
+            for cold_one, warm_one in zip(cold, warm, strict=True):
+                (cold_one.pause if merges else cold_one.catch_up)(warm_one)
+        running = warm if merges else self._machines
         return list(self._threads.map(lambda one: one.replay(batch, table), running))
 
     def finish(self, listing: bool = False) -> dict[str, Profile]:
@@ -148,25 +148,27 @@ class Profiler:
         by_function = np.zeros((len(names), _COLUMNS))
         np.add.at(by_function, [names[name] for name in owners], by_row)
         by_scope = zip(self._scope_names, self._by_scope[:, root] / len(calls), strict=True)
-        tally = by_row.sum(axis=0)
-        total = _cost(tally)
+        counts = by_row.sum(axis=0)
+        total = _cost(counts)
         right = total.cycles - total.mispredict
         return Profile(
             calls=calls,
             total=total,
-            scopes={name: _cost(tally) for name, tally in by_scope},
-            functions={name: _cost(tally) for name, tally in zip(names, by_function, strict=True)},
+            scopes={name: _cost(counts) for name, counts in by_scope},
+            functions={
+                name: _cost(counts) for name, counts in zip(names, by_function, strict=True)
+            },
             lines=[*map(self._line, addresses, by_row, strict=False)] if listing else [],
             always_right=right,
             always_wrong=float(
-                right + tally[_BRANCHES] * self._warm.parameters.forward_mispredict[0]
+                right + counts[_BRANCHES] * self._warm.parameters.forward_mispredict[0]
             ),
-            unknown_preloads=float(tally[_UNKNOWN_PRELOADS]),
+            unknown_preloads=float(counts[_UNKNOWN_PRELOADS]),
             returned=returned,
         )
 
-    def _line(self, address: int, tally: Any) -> Line:
-        elf, slots = self._program.elf, dict(zip(_NAMES, tally.tolist(), strict=False))
+    def _line(self, address: int, counts: Any) -> Line:
+        elf, slots = self._program.elf, dict(zip(_NAMES, counts.tolist(), strict=False))
         cycles = {cause: count / 2 for cause, count in slots.items() if count}
         text = decode(elf, address).text
         return Line(address, elf.function_at(address).name, text, slots["issue"], cycles)
@@ -175,20 +177,20 @@ class Profiler:
 _NAMES = [cause.name.lower() for cause in Cause]
 
 
-def _estimate(figures: list[int]) -> Estimate:
+def _estimate(figures: list[int]) -> CycleRange:
     # A slower parameter can shift the pairing, or a random eviction, for the better.
-    return Estimate(min(figures), figures[len(figures) // 2], max(figures))
+    return CycleRange(min(figures), figures[len(figures) // 2], max(figures))
 
 
-def _cost(tally: Any) -> Cost:
-    slots = dict(zip(_NAMES, tally.tolist(), strict=False))
+def _cost(counts: Any) -> CycleBreakdown:
+    slots = dict(zip(_NAMES, counts.tolist(), strict=False))
     groups = {group: sum(slots[name] for name in names) / 2 for group, names in GROUPS.items()}
-    limit = max(slots["issue"] / 2, tally[_MULTIPLIES_AND_STORES], tally[_WORDS] / 2)
-    return Cost(slots["issue"], sum(groups.values()), limit=float(limit), **groups)
+    limit = max(slots["issue"] / 2, counts[_MULTIPLIES_AND_STORES], counts[_WORDS] / 2)
+    return CycleBreakdown(slots["issue"], sum(groups.values()), limit=float(limit), **groups)
 
 
 @entry_point
-def _tally(
+def _accumulate(
     batch: Records,
     table: Records,
     lost: Any,
@@ -213,11 +215,11 @@ def _tally(
             ends[ended, 0], ends[ended, 1] = step.root, progress[step.root, 1]
             ended += 1
         if progress[step.root, 0] > warmups:
-            for tally in (by_row[step.row, step.root], by_scope[step.scope, step.root]):
+            for counts in (by_row[step.row, step.root], by_scope[step.scope, step.root]):
                 for cause in range(CAUSES):
-                    tally[cause] += lost[i, cause]
-                tally[_MULTIPLIES_AND_STORES] += it.unit == Unit.MULTIPLY or it.unit == Unit.STORE
-                tally[_WORDS] += it.words
-                tally[_BRANCHES] += it.flow != Flow.NEXT and not step.is_last
-                tally[_UNKNOWN_PRELOADS] += it.access == Access.PREFETCH and not step.has_address
+                    counts[cause] += lost[i, cause]
+                counts[_MULTIPLIES_AND_STORES] += it.unit == Unit.MULTIPLY or it.unit == Unit.STORE
+                counts[_WORDS] += it.words
+                counts[_BRANCHES] += it.flow != Flow.NEXT and not step.is_last
+                counts[_UNKNOWN_PRELOADS] += it.access == Access.PREFETCH and not step.has_address
     return -1

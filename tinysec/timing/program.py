@@ -17,7 +17,7 @@ _VECTORS = 16 + 240
 _FIRST_WIDE = b"\xe8"  # the second byte of a 32-bit instruction is at least this
 
 
-class Program:
+class InstructionTable:
     def __init__(self, elf: Elf, roots: Sequence[str], scopes: Mapping[int, int]):
         self.elf = elf
         self._count = 0

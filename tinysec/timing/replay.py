@@ -11,7 +11,7 @@ from tinysec.timing import pipeline, predictor, steps
 from tinysec.timing.jit import Records, grown, records
 from tinysec.timing.memory_map import MemoryMap
 from tinysec.timing.parameters import Level, parameters
-from tinysec.timing.program import Program
+from tinysec.timing.program import InstructionTable
 
 _BATCH = 1 << 15  # events at a time
 
@@ -26,7 +26,7 @@ class Follower:
         memory: MemoryMap,
         scopes: Mapping[int, int],
     ):
-        self.program = Program(elf, functions, scopes)
+        self.program = InstructionTable(elf, functions, scopes)
         self._regions = memory.regions()
         self._frames = records(steps.FRAME, steps.MOST_DEPTH)
         self._steps = records(steps.STEP, _BATCH + 1)
@@ -59,8 +59,8 @@ class Follower:
         return last
 
 
-class Scenario:
-    """One copy of the machine. If it ``explains``, ``lost`` has each step's slots by cause."""
+class Machine:
+    """One simulated core. If it ``explains``, ``lost`` has each step's slots by cause."""
 
     def __init__(self, memory: MemoryMap, level: Level, *, cold: bool, explains: bool = False):
         self.parameters = parameters(memory.board, level, cold=cold)
@@ -77,12 +77,12 @@ class Scenario:
         ended = pipeline.replay(batch, table, *state, self._cycles, self.lost)
         return list(self._cycles[:ended].tolist())
 
-    def pause(self, leader: Scenario) -> None:
-        self._lag = self._elapsed() - leader._elapsed()
+    def pause(self, running: Machine) -> None:
+        self._lag = self._elapsed() - running._elapsed()
 
-    def catch_up(self, leader: Scenario) -> None:
+    def catch_up(self, running: Machine) -> None:
         """Take the state of a machine that ran on, and stay as far behind it as at the pause."""
-        self._core, self._branches = leader._core.copy(), leader._branches.copy()
+        self._core, self._branches = running._core.copy(), running._branches.copy()
         self._core.start -= self._lag & ~1
 
     def _elapsed(self) -> int:

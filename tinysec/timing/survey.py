@@ -14,7 +14,7 @@ from tinysec.timing import graph as graphs
 from tinysec.timing.graph import EXIT, Loop
 from tinysec.timing.jit import records
 from tinysec.timing.memory_map import MemoryMap
-from tinysec.timing.replay import Follower, Scenario
+from tinysec.timing.replay import Follower, Machine
 
 _LABEL = re.compile(r"_at_most_(\d+)(_\w*)?$")
 
@@ -54,8 +54,8 @@ class Survey:
         constant = [(memory.place(s.address)[0], s.size) for s in elf.sections if not s.writable]
         self._read_only = np.array([(a, a + size) for a, size in constant], np.int64).reshape(-1, 2)
         self._follower = Follower(elf, [function], memory, {})
-        self.scenario = Scenario(memory, "nominal", cold=True, explains=True)
-        # Evictions are random. Runs with half the ways stand for the unluckiest with all of them.
+        self.scenario = Machine(memory, "nominal", cold=True, explains=True)
+        # Evictions are random. Halving the ways approximates the worst sequence of them.
         for ways in (self.scenario.parameters.code_ways, self.scenario.parameters.data_ways):
             ways[:] = (ways + 1) // 2
         self.instructions_seen = 0
@@ -80,7 +80,7 @@ class Survey:
         return [edge for edge in arriving if self.graph.edges[edge].source not in loop.nodes]
 
     def is_limited(self, loop: Loop) -> bool:
-        """Whether every way round the loop passes a label."""
+        """Whether every cycle of the loop passes a TINYSEC_AT_MOST annotation."""
         if self.limits.keys().isdisjoint(loop.nodes):
             return False
         rest = graphs.cycles(self.graph, sorted(loop.nodes - self.limits.keys()))
@@ -91,7 +91,7 @@ class Survey:
         return self.nodes.has_run & ~self.nodes.input_decides & ~self.nodes.is_erratic
 
     def possible_edges(self) -> set[int]:
-        """A branch in which the input has no say goes only the ways that it was seen to go."""
+        """An input-independent branch can take only the edges that the runs took."""
         is_fixed = self.are_steady().tolist()
         has_run = self.edges.has_run.tolist()
         found, pending = set(), [0]

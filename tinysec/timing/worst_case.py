@@ -34,8 +34,8 @@ class _Detour(NamedTuple):
 def bound(elf: Elf, function: str, memory: MemoryMap, run: Run) -> WorstCase:
     """``run`` traces a program: some calls or, given the index of one of them, that call.
 
-    A loop that no input has entered is reached by inverting the branch before it. What such a run
-    computes is void, but it shows how often the loop goes round and what a pass costs.
+    A loop that no input has entered is reached by inverting the branch before it. Such a run's
+    result is meaningless, but it shows how often the loop goes round and what a pass costs.
     """
     survey = Survey(elf, function, memory)
     run(elf, None, survey.feed)
@@ -65,7 +65,7 @@ def bound(elf: Elf, function: str, memory: MemoryMap, run: Run) -> WorstCase:
 
 
 def _detours(survey: Survey, made: list[_Detour]) -> Iterator[_Detour]:
-    """``made`` says how each call so far came about."""
+    """``made`` has the original call and the inverted branches of each call so far."""
     for edge in survey.ways_to_unseen_loops():
         node = survey.graph.edges[edge].source
         if bit := _inverting_bit(survey, node):

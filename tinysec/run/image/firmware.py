@@ -6,7 +6,7 @@ from pathlib import Path
 from tinysec.ir.bundle import Bundle
 from tinysec.run import toolchain
 from tinysec.run.elf import Elf
-from tinysec.run.image.layout import Layout, lay_out, macro_linker_script
+from tinysec.run.image.layout import ImageLayout, lay_out, macro_linker_script
 from tinysec.run.image.model import ADAPTER, compile_bundle, heat_of
 from tinysec.run.stm32h7 import INTERNAL_HZ, pll_for, require_firmware
 from tinysec.support import assets, progress
@@ -29,7 +29,7 @@ class Firmware:
     """``firmware.elf``, ``.bin`` and ``.hex`` in a folder."""
 
     folder: Path
-    layout: Layout
+    layout: ImageLayout
 
     @property
     def board(self) -> Board:
@@ -72,7 +72,7 @@ def build(bundle: Bundle, options: Options) -> Firmware:
         return link(lay_out(model_object, heat_of(bundle.manifest), board, options), model_object)
 
 
-def link(layout: Layout, model_object: Path) -> Firmware:
+def link(layout: ImageLayout, model_object: Path) -> Firmware:
     files: dict[str, str | bytes] = {
         "CMakeLists.txt": _PROJECT,
         "board.h": _board_header(layout.board),

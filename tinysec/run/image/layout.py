@@ -42,7 +42,7 @@ class InputSection:
 
 
 @dataclass(frozen=True)
-class Layout:
+class ImageLayout:
     board: Board
     mode: str
     sections: tuple[InputSection, ...]  # hottest first
@@ -111,7 +111,7 @@ def lay_out(
     board: Board,
     options: Options,
     mode: str = "board",
-) -> Layout:
+) -> ImageLayout:
     """``heat`` is by C symbol. Raises ``placement.DoesNotFit``."""
     known = {**_HARNESS_ONLY, **heat}
 
@@ -142,7 +142,7 @@ def lay_out(
         placement = place(
             constants, code, board, options, workspace_bytes=workspace_bytes, row_bytes=row_bytes
         )
-    return Layout(board, mode, sections, placement)
+    return ImageLayout(board, mode, sections, placement)
 
 
 def macro_linker_script(board: Board) -> str:
