@@ -97,7 +97,7 @@ def _source_digests() -> tuple[str, str]:
         digest_of_logic(*(_PACKAGE / f"{name}.py" for name in names))
         for names in (_TIMING, _LINKING)
     )
-    folders = [assets.TEMPLATES / name for name in ("peers/peer.h.j2", "image/link.ld.j2")]
+    folders = [assets.TEMPLATES / name for name in ("peers/peer.h.j2", "image/qemu.ld.j2")]
     folders += [assets.FIRMWARE / name for name in ("model", "qemu")]
     return rules, digest_of(*folders) + linking
 
