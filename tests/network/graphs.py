@@ -28,10 +28,6 @@ def random_layer(kind, rows, columns, rng):
     top = 2**15 if bits == 16 else 2**29 // columns
     weights = rng.choice([-top, top - 1, *rng.integers(-top, top, 30)], (rows, columns))
     weights = weights.astype(f"int{bits}")
-    if kind == "short":  # so large that some of the awkward rows overflow 32 bits
-        return Dense(weights, bias, bits, bits, short=True)
-    if kind == "one pass":
-        return Dense(weights, bias, bits, bits, one_pass=True)
     if kind.startswith("sparse"):
         weights *= np.arange(columns) // 21 % 7 == np.arange(rows)[:, None] % 8
     if kind != "lanes" or columns < LANE_GROUP:
@@ -71,7 +67,8 @@ def random_bundle(kind, columns, widths, shared=(), rule=None, fast_bytes=2**17)
     program = Program(graph, Gaussian(np.zeros(n_features), np.ones(n_features)), kind)
     model = Model(Graph((Argmax(),)), n_features, np.arange(classes), "random weights")
     options = Options(backend="cmsis-nn" if kind in ("s8", "s16") else "tinysec")
-    context = Context(options.name, fast_bytes)
+    # Short sums are so large here that some of the awkward rows overflow 32 bits.
+    context = Context(options.name, fast_bytes, flash_bytes=2**20 if kind == "short" else 0)
     code = generate(model, program, context)
     return emit(model, program, code, context, options, load_board(options.board))
 
@@ -79,7 +76,7 @@ def random_bundle(kind, columns, widths, shared=(), rule=None, fast_bytes=2**17)
 def awkward_rows(bundle):
     """Ordinary rows, rows at and far past the range, and one bad value at each end."""
     rows = bundle.sample_rows(24)
-    gather, inputs = bundle.program.graph.ops[:2]
+    gather, inputs = map(bundle.program.graph.one, (Gather, Quantize))
     rows[8:14] *= np.float32([[1e-40], [9], [1e3], [1e12], [1e30], [5e37]])
     for row, steps in zip(rows[14:19], (-1, 0.99997, 1, -1.00004, 0.5), strict=True):
         row[gather.columns] = inputs.offset + np.ldexp(steps, inputs.step + inputs.bits - 1)

@@ -14,6 +14,9 @@ from sklearn.svm import SVC
 
 import tinysec
 from tinysec.bench.run import run_bench
+from tinysec.codegen.kernels.shortcut_bound import GROUP, add_up, find_shortcut, group_share
+from tinysec.ir import store
+from tinysec.ir.inputs import Gather
 from tinysec.compiler import compile_model
 from tinysec.frontend.importers import import_model
 from tinysec.support.options import Options
@@ -71,9 +74,19 @@ def close_calls(bundle, rows, count):
 
 
 def signs(bundle, rows):
-    gather, *_, decide = bundle.program.graph.ops
+    """The sign of the shortcut's float32 sum, or 0 where it leaves the row to the integers."""
+    graph = bundle.program.graph
+    op, x = find_shortcut(graph, bundle.program.samples), rows[:, graph.one(Gather).columns]
     with np.errstate(all="ignore"):
-        return decide.shortcut.evaluate(rows[:, gather.columns])
+        terms = ((x - op.offset) * op.gain * op.weights).T
+        total = np.full(len(x), op.bias, np.float32)
+        if len(terms) <= GROUP:
+            total = add_up([total, *terms], np.add)
+        else:
+            share = np.float32(group_share(len(terms)))
+            for first in range(0, len(terms), GROUP):
+                total += add_up(terms[first : first + GROUP], np.add) * share
+        return np.where(np.isfinite(total) & (np.abs(total) > op.margin), np.sign(total), 0)
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -108,17 +121,13 @@ def test_ordinary_rows_fit_short_sums(hidden, emulator):
 def test_a_budget_leaves_them_out():
     x, y = table(*CASES["few"])
     model = import_model(LogisticRegression().fit(x, y))
-    *_, dense, decide = compile_model(model, x, Options(max_flash=2**16)).program.graph.ops
-    assert not dense.short and decide.shortcut is None
-
-
-@pytest.mark.parametrize(("common_mode", "one_pass"), [(0, True), (100, False)])
-def test_one_pass_is_for_sums_that_fit(common_mode, one_pass):
-    x, y = table(256, (0, 0), 0, classes=6)
-    model = LogisticRegression(max_iter=5).fit(x, y)
-    model.coef_[1] = common_mode or model.coef_[1]
-    x += common_mode * x[:, :1]
-    assert (
-        tinysec.compile(model, data=x, recipe="int16").bundle.program.graph.ops[2].one_pass
-        is one_pass
+    quick, plain = (
+        {layer.name for layer in compile_model(model, x, options).manifest.layers}
+        for options in (Options(), Options(max_flash=2**16))
     )
+    assert quick - plain == {"short", "shortcut"}
+
+
+def test_the_rows_that_choose_kernels_are_not_stored():
+    program = exported("few")[0].program
+    assert len(program.samples) and store.load(store.dump(program)).samples is None

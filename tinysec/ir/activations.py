@@ -8,7 +8,6 @@ from tinysec.ir.decide import Argmax, Vote, class_pairs, with_baseline
 from tinysec.ir.fixed import bit_length, magnitude_bits, shift_capped, shift_right
 from tinysec.ir.graph import INVALID, Answers, Array, Graph, Op
 from tinysec.ir.inputs import Block
-from tinysec.ir.shortcut import Shortcut
 from tinysec.ir.types import Format
 
 POWER_BITS = 30
@@ -104,7 +103,6 @@ class Clamp(Op):
 class Decide(Op):
     rule: Argmax | Vote
     scale: float  # what one unit of a score is worth in the float model
-    shortcut: Shortcut | None = None  # a quicker way to the same class, from float features
 
     formats = Format.SUMS, Format.CLASS
 
@@ -128,7 +126,7 @@ class Decide(Op):
 
 @dataclass(frozen=True, eq=False)
 class Refine(Op):
-    """Runs the layers again with their residual weights, if the row is far or the call is close."""
+    """Reruns the layers with their residual weights for a row out of range or a close call."""
 
     layers: Graph
     decide: Decide

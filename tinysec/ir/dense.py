@@ -1,5 +1,6 @@
 """Integer matrix products. Each takes activations and gives 64-bit sums."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,7 +14,7 @@ SUM_LIMIT = 2**61  # no sum may reach this, so that two of them can be added or 
 LANE_GROUP = 8  # narrow weights cover whole groups of this many columns; the rest have 16 bits
 SPAN_GROUP = 8
 RESIDUAL_SHIFT = 8
-ONE_PASS_ROWS, ONE_PASS_TURN = (5, 6), 128
+_SHORT_PAIRS, _SHORT_FEATURES = 384, 128
 
 
 def lane_weights(target: Array, weight_bits: int) -> Array:
@@ -50,6 +51,12 @@ def mostly_empty(weights: Array) -> bool:
     return bool(0 < 7 * groups.sum() + 24 * runs < 5 * groups.size)
 
 
+def has_short_sums(shapes: Sequence[tuple[int, ...]]) -> bool:
+    """Whether layers of those shapes are so small that they are scaled for sums of 32 bits."""
+    pairs = sum(rows * -(-columns // 2) for rows, columns in shapes)
+    return pairs <= _SHORT_PAIRS and shapes[0][1] <= _SHORT_FEATURES
+
+
 def _gain(weights: Array) -> int:
     return int(np.abs(weights.astype(np.int64)).sum(axis=1).max())
 
@@ -61,8 +68,6 @@ class Dense(Op):
     bits: int  # of the inputs
     weight_bits: int
     residual: Array | None = None  # 4-bit lanes that correct the 8-bit ones, on fine rows
-    short: bool = False  # on ordinary rows the sums are expected to fit 32 bits
-    one_pass: bool = False  # the same, over each ONE_PASS_TURN columns
 
     @property
     def formats(self) -> tuple[Format, Format]:

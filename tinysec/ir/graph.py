@@ -29,6 +29,7 @@ class Record:
     """Base of the frozen dataclasses that are printed and stored field by field.
 
     A field holds an array, a number, text, None, another record, or a tuple of these.
+    One with ``repr=False`` is neither printed nor stored.
     """
 
     registry: ClassVar[dict[str, type[Record]]] = {}
@@ -39,7 +40,8 @@ class Record:
 
     def items(self) -> Iterator[tuple[str, Any]]:
         for field in fields(self):  # type: ignore[arg-type]
-            yield field.name, getattr(self, field.name)
+            if field.repr:
+                yield field.name, getattr(self, field.name)
 
     def __str__(self) -> str:
         shown = (f"{name}={_brief(value)}" for name, value in self.items() if value is not None)

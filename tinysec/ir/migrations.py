@@ -6,6 +6,8 @@ Each rule takes a record's decoded fields, and gives the record. An op may becom
 from collections.abc import Callable
 from typing import Any
 
+from tinysec.ir.activations import Decide
+from tinysec.ir.dense import Dense
 from tinysec.ir.forest import AverageLeaves, Trees
 from tinysec.ir.forest_keys import KeyedTrees, SumLeaves
 from tinysec.ir.graph import Graph, Model, Op, Record
@@ -34,8 +36,11 @@ def _keyed_forest(fields: Fields) -> tuple[Op, ...]:
 
 
 FROM_VERSION_1: dict[str, Callable[[Fields], Record | tuple[Op, ...]]] = {
+    "Decide": _without(Decide, "shortcut"),
+    "Dense": _without(Dense, "short", "one_pass"),
     "Forest": _forest,
     "Graph": _graph,
     "KeyedForest": _keyed_forest,
     "Model": _without(Model, "kind"),
+    "Shortcut": lambda fields: (),
 }

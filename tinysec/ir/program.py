@@ -1,6 +1,6 @@
 """A model lowered to integers, and rows to try it on when the user has none."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -43,6 +43,8 @@ class Program(Record):
     notes: tuple[str, ...] = ()  # what the user should be told
     precise: Graph | None = None  # gives the scores for probabilities, where graph's are too coarse
     slow_rows: Array | None = None  # between them, these enter every rare path of the code
+    # Ordinary rows after the graph's Gather, to choose kernels by. They are never stored.
+    samples: Array | None = field(default=None, repr=False)
 
     def evaluate(self, rows: Array) -> Answers:
         return in_batches(self.graph, rows, np.float32)

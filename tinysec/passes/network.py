@@ -16,13 +16,11 @@ from tinysec.passes.fold import LAYER_OPS, Linear, Network, fold
 from tinysec.passes.gate import PROBABILITY_ERROR, probability_shortfall, shortfall
 from tinysec.passes.judge import Judge, Trial
 from tinysec.passes.likeness import unlike_columns
-from tinysec.passes.one_pass import with_one_pass
 from tinysec.passes.probes import DATA, Probes, make_probes
 from tinysec.passes.quantize import Quantized, lane_stages, quantize
 from tinysec.passes.ranges import Range, input_format, is_small, measure
 from tinysec.passes.recipes import INT16, INT32, Recipe, candidates
 from tinysec.passes.request import Lower, Request
-from tinysec.passes.shortcut import with_shortcut
 from tinysec.support.errors import TinysecError
 
 _PROBABILITY_MARGIN = 2
@@ -30,6 +28,7 @@ _PROBABILITY_MARGIN = 2
 _SCORE_ERROR = 0.01
 _CHEAP_COPY = 32 * 1024  # bytes of wider weights that probabilities of far rows are worth
 _SAMPLE_ROWS = 2048
+_KERNEL_ROWS = 192  # of each set of synthetic rows
 _CODE_BYTES = 16 * 1024
 
 
@@ -41,12 +40,7 @@ def lower_layers(model: Model, rows: Array | None, request: Request, lower: Lowe
     relative = link is None or (isinstance(link, Link) and link.function == "softmax")
     network = fold(model.graph, model.n_features, relative)
     search, trial = _choose(model, rows, request, network, _Search.choose, checkable=True)
-    graph = search.graph(trial)
-    if search.quick:
-        graph = with_one_pass(graph, search.probes)
-    if search.wants_shortcut:
-        graph = with_shortcut(graph, search.probes)
-    program = search.program(trial, graph)
+    program = search.program(trial, search.graph(trial))
     return program if link is None else search.with_probabilities(program, trial)
 
 
@@ -125,7 +119,7 @@ class _Search:
         self.quick = not any(request.options.budgets)
         first, *others = network.stages
         one_score = not others and isinstance(first, Linear) and len(first.bias) == 1
-        self.wants_shortcut = self.quick and one_score and not request.in_stream
+        self.has_one_score = self.quick and one_score and not request.in_stream
         with np.errstate(all="ignore"):
             self.probes: Probes = make_probes(network, model.fitted, calibration)
             self.ranges: list[Range] = measure(
@@ -156,8 +150,8 @@ class _Search:
         """Of the recipes that fit the board. Without data there is no proof, so the widest."""
         options = self.request.options
         recipes = [r for r in candidates(options) if self.lanes or not r.lanes or options.recipe]
-        if self.wants_shortcut:
-            # A shared step leaves some weights tiny, which widens the shortcut's margin.
+        if self.has_one_score:
+            # A shared step leaves some weights tiny, which widens a float sum's error bound.
             recipes = [r for r in recipes if not r.shared]
         if not self.probes.measured:
             recipes = [r for r in reversed(recipes) if r.bits == 32 or not r.trim or options.recipe]
@@ -285,6 +279,7 @@ class _Search:
             format=trial.quantized.recipe.name,
             steps=trial.steps(),
             slow_rows=np.array([centre + far, centre - far], np.float32),
+            samples=self.probes.sample(_KERNEL_ROWS),
         )
 
     def _is_precise(self, trial: Trial, far: bool = False) -> bool:

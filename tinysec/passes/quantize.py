@@ -159,9 +159,7 @@ class _Builder:
         # With a residual, the bias must be right for the sum of both.
         error = (target - weights) * (residual is None)
         bias = self._bias(error, scale, rounding)
-        return Dense(
-            weights, bias, bits, 8 if self.lanes else bits, residual, self.sums is not None
-        )
+        return Dense(weights, bias, bits, 8 if self.lanes else bits, residual)
 
     def _bias(self, weight_error: Array, scale: Array, rounding: int) -> Array:
         """Takes up the weights' rounding error at the typical input."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tinysec.ir import Array
+from tinysec.ir.dense import has_short_sums
 from tinysec.ir.fixed import largest
 from tinysec.ir.inputs import MAX_OFFSET, MAX_STEP, MIN_STEP, Quantize
 from tinysec.passes.fold import Distances, Linear, Network, Stage
@@ -18,7 +19,6 @@ _SHARED_SPREAD = 2  # the most bits that a feature gives up to share a step
 _SAMPLE_ROWS = 2048
 _SORTED_VALUES = 2**20  # quantiles need few rows, and wide ones are slow to sort
 _LARGEST_OFFSET = 2.0**99
-_SMALL_PAIRS, _SMALL_FEATURES = 384, 128  # each pair of weights takes 8 bytes of code
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,15 +64,14 @@ def measure(network: Network, probes: Probes, with_sums: bool) -> list[Range]:
 
 
 def is_small(network: Network) -> bool:
-    """Whether it is worth straight-line code, which has no activation but ReLU."""
-    pairs = 0
-    for stage in network.stages:
-        if not isinstance(stage, Linear):
-            return False
-        if stage.tail is not None and getattr(stage.tail, "function", None) != "relu":
-            return False
-        pairs += len(stage.bias) * -(-stage.weights.shape[1] // 2)
-    return pairs <= _SMALL_PAIRS and len(network.gather.columns) <= _SMALL_FEATURES
+    """Whether its sums are to fit 32 bits, which pays only with no activation but ReLU."""
+    shapes = [
+        stage.weights.shape
+        for stage in network.stages
+        if isinstance(stage, Linear)
+        and (stage.tail is None or getattr(stage.tail, "function", None) == "relu")
+    ]
+    return len(shapes) == len(network.stages) and has_short_sums(shapes)
 
 
 def least_contribution(stage: Stage, origin: Array, bits: int) -> float:

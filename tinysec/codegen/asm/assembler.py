@@ -9,6 +9,8 @@ from tinysec.targets.cores import Core
 
 FLOAT_REGISTERS = tuple(f"s{i}" for i in range(16))  # those that a function need not save
 _CALLEE_SAVED = (*(f"r{i}" for i in range(4, 12)), "lr")
+# For a function whose first three arguments stay in place. The cheapest to use come first.
+CORE_REGISTERS = ("r3", "r12", "lr", *_CALLEE_SAVED[:-1])
 
 
 class Assembler:
@@ -28,16 +30,20 @@ class Assembler:
         self._pinned = [name for name, home in self.homes.items() if home not in registers]
         self.touched: set[str] = set()
 
-    @property
-    def to_save(self) -> list[str]:
-        """The registers in use that a function must preserve, in the order of a PUSH."""
-        return [register for register in _CALLEE_SAVED if register in self.touched]
+    def function(self, spills_arguments: bool = False) -> list[str]:
+        """The lines as a function. It saves what it must, and may put r0 to r3 at ``sp``."""
+        saved = [register for register in _CALLEE_SAVED[:-1] if register in self.touched]
+        push, pop = (", ".join([*saved, last]) for last in ("lr", "pc"))
+        if spills_arguments:
+            return [f"push {{r0-r3, {push}}}", *self.lines, "add sp, #16", f"pop {{{pop}}}"]
+        return [f"push {{{push}}}", *self.lines, f"pop {{{pop}}}"]
 
     def resolve(self, text: str) -> str:
         return VALUE.sub(lambda match: self.homes[match[0]], text)
 
     def add(self, *lines: str) -> None:
-        """Lines in their final order, whose values already have registers."""
+        """Lines in their final order. A new value keeps its register as if it were reserved."""
+        self.reserve(*VALUE.findall(" ".join(lines)))
         self.lines += map(self.resolve, lines)
 
     def add_aside(self, *lines: str) -> None:
@@ -50,6 +56,9 @@ class Assembler:
                 file = FLOAT_REGISTERS if name.startswith(FLOAT_PREFIX) else self.registers
                 self.homes[name] = self._free(file)[0]
                 self.touched.add(self.homes[name])
+
+    def release(self, name: str) -> None:
+        del self.homes[name]
 
     def schedule(self, lines: Iterable[str], keep: Collection[str] = ()) -> None:
         """Add a basic block in its best order. Only the values in ``keep`` outlive it."""
@@ -76,5 +85,5 @@ class Assembler:
         dying = {n: self.homes.pop(n) for n in values if not uses[n] and n not in it.writes}
         self.reserve(*(name for name in values if name in it.writes))
         self.homes |= dying
-        self.add(it.text)
+        self.lines.append(self.resolve(it.text))
         self.homes = {name: home for name, home in self.homes.items() if uses[name]}

@@ -1,30 +1,42 @@
-"""The C of the ops that take a layer's sums."""
+"""The kernels, in plain C, of the ops that take a layer's sums."""
 
 import numpy as np
 
-from tinysec.codegen.kernels.code import Code, Constant
-from tinysec.codegen.kernels.site import Piece, Site
-from tinysec.ir.activations import POWER_BITS, Clamp, Lookup, Narrow, Project, Raise
+from tinysec.codegen.kernels.code import Code
+from tinysec.codegen.kernels.kernel import Kernel
+from tinysec.codegen.kernels.layer_context import LayerContext
+from tinysec.ir import Op
+from tinysec.ir.activations import POWER_BITS, Clamp, Narrow, Project, Raise
 
 _CODE_BYTES = 768
 
 
-def activation_piece(op: Narrow | Lookup | Raise | Clamp | Project, site: Site) -> Piece:
-    table, outputs = None, 0
-    match op:
-        case Narrow():
-            description, outputs = "ReLU" if op.relu else "rescale", site.width
-        case Lookup():
-            description, outputs, table = "tanh" if op.odd else "exp", site.width, op.table
-        case Raise():
-            description = f"power {op.degree}"
-        case Clamp():
-            description, table = "clip", np.column_stack([op.low, op.high])
-        case Project():
-            description, table = "to float bits", op.scale
-    source = site.render(type(op).__name__.lower(), op=op, power_bits=POWER_BITS)
-    constants = () if table is None else (Constant(f"{site.symbol}_table", table, site.heat),)
-    code = Code(constants, source=source, code_bytes=_CODE_BYTES)
-    return Piece(
-        code, f"{description}, {site.width} wide", (f"{site.symbol}_usual",), outputs=outputs
+def _code(name: str, op: Op, context: LayerContext, description: str, **scratch: int) -> Code:
+    return Code(
+        source=context.render(name, op=op, power_bits=POWER_BITS),
+        layers=context.report(f"{description}, {context.width} wide"),
+        code_bytes=_CODE_BYTES,
+        scratch=scratch,
     )
+
+
+NARROW = Kernel[Narrow, LayerContext](
+    "narrow",
+    Narrow,
+    lambda op, at: _code("narrow", op, at, "ReLU" if op.relu else "rescale", hidden=at.width),
+)
+RAISE = Kernel[Raise, LayerContext](
+    "raise", Raise, lambda op, at: _code("raise", op, at, f"power {op.degree}")
+)
+CLAMP = Kernel[Clamp, LayerContext](
+    "clamp",
+    Clamp,
+    lambda op, at: _code("clamp", op, at, "clip"),
+    pack=lambda op, at: (at.constant("table", np.column_stack([op.low, op.high])),),
+)
+PROJECT = Kernel[Project, LayerContext](
+    "project",
+    Project,
+    lambda op, at: _code("project", op, at, "to float bits", features=at.width),
+    pack=lambda op, at: (at.constant("table", op.scale),),
+)

@@ -1,5 +1,6 @@
 """Generated Thumb-2 as the body of a C function."""
 
+import re
 from collections.abc import Iterable, Iterator
 
 LINE_BYTES = 32
@@ -26,9 +27,15 @@ def asm_statements(lines: Iterable[str]) -> str:
     return f"    __asm__(\n{asm_text(lines)});"
 
 
-def add_constant(register: str, source: str, value: int) -> Iterator[str]:
-    """``register = source + value``, in parts that each fit an immediate."""
-    operation, value = ("add", value) if value >= 0 else ("sub", -value)
-    yield f"{operation}w {register}, {source}, #{value & 0xFFF}"
-    if value >> 12:
-        yield f"{operation}.w {register}, {register}, #{value & ~0xFFF}"
+def prefetching(lines: Iterable[str], base: str, span: int, condition: str) -> Iterator[str]:
+    """A basic block, with a prefetch before its first load from each ``span`` bytes at ``base``."""
+    seen = set()
+    for line in lines:
+        if load := re.match(rf"v?ldr.*\[{re.escape(base)}, #(\d+)]", line):
+            start = int(load[1]) // span * span
+            if start not in seen:
+                yield from prefetch_lines(base, start, span, condition)
+            seen.add(start)
+        elif line.startswith(f"addw {base},"):
+            seen.clear()
+        yield line

@@ -1,5 +1,6 @@
 """What a program adds to an export. The emitter wraps it in a header and a source file."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any
@@ -21,6 +22,7 @@ class Context:
     flash_bytes: int = 0  # of which a kernel may spend a share on its mean speed
     recipe: str | None = None  # as the user gave it; for trees it weighs speed against size
     core: Core = field(default_factory=load_core)
+    needs_scores: bool = False  # behind every answer, so no kernel may give the class alone
 
     def render(self, template: str, /, **values: Any) -> str:
         """Fill a template, in which ``name`` and ``NAME`` are the two prefixes."""
@@ -73,14 +75,16 @@ class Code:
     includes: tuple[str, ...] = ()  # headers of the C file, with their quotes or brackets
     addresses: tuple[Addresses, ...] = ()  # a table that `source` defined would go unchecked
     details: Mapping[str, Any] = field(default_factory=dict)  # JSON values for the manifest
+    scratch: Mapping[str, int] = field(default_factory=dict)  # least lengths of shared buffers
 
     def __add__(self, other: Code) -> Code:
         summed = {
             part.name: getattr(self, part.name) + getattr(other, part.name)
             for part in fields(self)
-            if part.name != "details"
+            if part.name not in ("details", "scratch")
         }
-        return Code(**summed, details={**self.details, **other.details})
+        scratch = Counter(self.scratch) | Counter(other.scratch)
+        return Code(**summed, details={**self.details, **other.details}, scratch=scratch)
 
 
 def c_type(dtype: Any) -> str:

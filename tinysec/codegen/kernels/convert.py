@@ -1,199 +1,194 @@
-"""Assembly that converts pairs of floats to int16, and stores them or multiplies by them.
+"""The kernel that turns float features into a network's integer input.
 
-Adding a feature's addend leaves its integer in the low half of the float. The high half is a
-known constant unless the feature is out of range or NaN, so the differences add up to a check.
-Four pairs are in flight: one is loaded, one added, one moved to core registers, and one used.
+In the assembly, adding a feature's addend leaves its int16 in the low half of the float. The high
+half is a known constant unless the feature is out of range or NaN, so the differences from those
+constants add up to a range check.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
-from tinysec.codegen.kernels.assembly import IN_FLASH, LINE_BYTES, add_constant, prefetch_lines
-from tinysec.ir import Array
+from tinysec.codegen.asm import CORE_REGISTERS, Assembler, Builder
+from tinysec.codegen.kernels.assembly import asm_statements
+from tinysec.codegen.kernels.code import Code, Constant, c_comment
+from tinysec.codegen.kernels.kernel import Kernel
+from tinysec.codegen.kernels.layer_context import LayerContext
+from tinysec.codegen.kernels.straight import ROW, TABLE, Writer
+from tinysec.ir import Array, Graph
+from tinysec.ir.inputs import Gather, Quantize
 
-UNROLLED_FEATURES = 128
+_DOCUMENTED_NAME = 60
+_CODE_BYTES = 1792
+_UNROLLED_FEATURES = 128
 _TURN_PAIRS = 32
-_DEPTH = 3
-_VLDR_REACH = 1020
-_REGISTERS = {
-    "out": "r0",
-    "features": "r1",
-    "table": "r2",
-    "columns": "r3",
-    "check": "r4",
-    "y0": "r5",
-    "y1": "r6",
-    "low": "r12",
-    "high": "lr",
-    "turns": "r7",
-    "at0": "r8",
-    "at1": "r9",
-}
-FUSED_OPERANDS = ("y0", "y1", "low", "high", "known", "check", "turns")
+_RECORD_BYTES = 12  # of a pair in the format table
+_REGISTERS = 6  # beside the arguments and the loop's; more would cost more to save than they gain
+_CARRIED = ("$fp_even", "$fp_odd")
 
 
-def needs_index(columns: list[int]) -> bool:
-    """Whether the features are too many for straight-line code, and too scattered for a loop."""
-    return len(columns) > UNROLLED_FEATURES and bool((np.diff(columns) != 1).any())
+def _rules(gather: Gather) -> dict[str, Array]:
+    rules = {name: values for name, values in gather.items() if name != "columns"}
+    return {name: values for name, values in rules.items() if np.isfinite(values).any()}
 
 
-def storing_assembly(columns: list[int], table: Array, prefetch: str) -> list[str]:
+def _is_contiguous(columns: Array) -> bool:
+    return bool((np.diff(columns) == 1).all())
+
+
+def _pack(op: Graph, context: LayerContext) -> tuple[Constant, ...]:
+    gather = op.one(Gather)
+    tables = {name: values.view(np.uint32) for name, values in _rules(gather).items()}
+    tables["format"] = format_table(op.one(Quantize))
+    if not _is_contiguous(columns := gather.columns):
+        tables["columns"] = np.pad(columns, (0, len(columns) % 2), "edge").astype(np.uint16)
+    return tuple(context.constant(name, table) for name, table in tables.items())
+
+
+def _code(op: Graph, context: LayerContext) -> Code:
+    gather, inputs = op.one(Gather), op.one(Quantize)
+    columns, lines = gather.columns, []
+    if inputs.bits == 16 and not gather.has_rules:
+        lines = _Conversion(columns, format_table(inputs), context).assembly()
+    source = context.render(
+        "convert",
+        rules=_rules(gather),
+        first=int(columns[0]) if _is_contiguous(columns) else None,
+        assembly=lines and asm_statements(lines),
+    )
+    description = f"{len(columns)} floats to int{inputs.bits}"
+    layers = context.report(description, "convert", "out_of_range")
+    return Code(source=source, layers=layers, code_bytes=_CODE_BYTES + 4 * len(lines))
+
+
+CONVERT = Kernel("convert", Graph, _code, _pack)  # of a Gather and a Quantize
+
+
+def input_type(conversion: Graph, names: Sequence[str] | None, context: LayerContext) -> str:
+    """``names`` are the features', if this input is the public one; else it is not documented."""
+    gather, inputs = conversion.one(Gather), conversion.one(Quantize)
+    documented = [
+        (column, c_comment(names[column][:_DOCUMENTED_NAME]), offset, step, _rules_text(*rule))
+        for column, *rule, offset, step in zip(
+            *(values.tolist() for _, values in gather.items()),
+            inputs.offset.tolist(),
+            inputs.step.tolist(),
+            strict=True,
+        )
+        if names is not None
+    ]
+    return context.render("input_type", features=documented)
+
+
+def _rules_text(nan_fill: float, sentinel: float, fill: float, low: float, high: float) -> str:
+    rules = [
+        (f"NaN reads as {nan_fill:.9g}", nan_fill),
+        (f"{sentinel:.9g} reads as {fill:.9g}", sentinel),
+        (f"clip to [{low:.9g}, {high:.9g}]", [low, high]),
+    ]
+    return "".join(f"; {rule}" for rule, values in rules if np.isfinite(values).any())
+
+
+def format_table(op: Quantize) -> np.ndarray:
+    """32 bits: each feature's offset and 1 / step.
+
+    Fewer: for each pair of features, their addends and the upper halves of their rounders.
+    """
+    if op.bits == 32:
+        return np.column_stack([op.offset, np.ldexp(np.float32(1), -op.step)]).view(np.uint32)
+    addends, rounders = (
+        np.pad(values, (0, len(values) % 2), "edge").view(np.uint32).reshape(-1, 2)
+        for values in (op.addend, op.rounder)
+    )
+    return np.column_stack([addends, rounders[:, 0] >> 16 | rounders[:, 1] & 0xFFFF0000])
+
+
+def checked_pair(
+    block: Builder, rounded: Sequence[str], known: Callable[[], str], first: bool
+) -> str:
+    """Two int16 from one or two floats with their addends. ``$check`` stays 0 if they fit."""
+    halves = [block.compute("vmov", number) for number in rounded]
+    even, odd = halves[0], halves[-1]
+    high = block.compute("pkhtb", odd, even, "asr #16")
+    low = block.compute("pkhbt", even, odd, "lsl #16")
+    if first:
+        block.emit("usad8", "$check", high, known())
+    else:
+        block.emit("usada8", "$check", high, known(), "$check")
+    return block.compute("eor.w", low, "#0x80008000")
+
+
+class _Conversion(Writer):
     """``uint32_t f(int16_t *out, const float *features, const uint32_t *table, columns)``."""
-    saved = "r4-r10" if len(columns) > UNROLLED_FEATURES else "r4-r6"
-    names = _REGISTERS | {"known": "r10" if needs_index(columns) else "r3"}
-    body = [line.format(**names) for line in _Pipeline(columns, table, prefetch).lines()]
-    return [f"push {{{saved}, lr}}", *body, "mov r0, r4", f"pop {{{saved}, pc}}"]
 
+    def __init__(self, columns: Array, table: Array, context: LayerContext) -> None:
+        self.columns, self.loops = columns.tolist(), len(columns) > _UNROLLED_FEATURES
+        self.indexed = self.loops and not _is_contiguous(columns)
+        registers = CORE_REGISTERS[: _REGISTERS + self.loops + 3 * self.indexed]
+        given = {"out": "r0", "row": "r1", "table": "r2", "columns": "r3"}
+        super().__init__(Assembler(context.core, registers, **given), context.prefetch)
+        # What all pairs share is loaded once.
+        self.addend = self.read(TABLE, 0, "vldr") if np.ptp(table[:, :2]) == 0 else ""
+        self.known = self.read(TABLE, 8) if np.ptp(table[:, 2]) == 0 else ""
 
-def fused_assembly(columns: list[int], table: Array, prefetch: str) -> list[str]:
-    """Inline assembly that adds each pair, times the weights that end its record, to the sum."""
-    operands = ("features", "table", "sum", "top", *FUSED_OPERANDS)
-    names = {name: f"%[{name}]" for name in operands}
-    return [line.format(**names) for line in _Pipeline(columns, table, prefetch).lines()]
+    def assembly(self) -> list[str]:
+        pairs, done = -(-len(self.columns) // 2), 0
+        ahead = self._rounded(0, _CARRIED)
+        if self.loops:
+            turns = (len(self.columns) // 2 - 1) // _TURN_PAIRS
+            self.lines += ["mov.w $check, #0", f"movw $turns, #{turns}"]
+            self._move_to(0)
+            self._schedule("$turns", *_CARRIED)
+            self.asm.add(".balign 8", "1:")
+            self._convert(range(_TURN_PAIRS), ahead, _CARRIED)
+            self._move_to(_TURN_PAIRS)
+            self.lines.append("subs.w $turns, $turns, #1")
+            self._schedule("$turns", *_CARRIED)
+            self.asm.add("bne.w 1b")
+            done = turns * _TURN_PAIRS
+            self.moved |= self._places(done)
+        self._convert(range(done, pairs), ahead)
+        self._schedule()
+        self.asm.add("mov $out, $check")
+        return self.asm.function()
 
-
-@dataclass
-class _Pipeline:
-    """A pair's record in the table: two addends, the known high halves, and any weights."""
-
-    columns: list[int]
-    table: Array  # without weights, the integers are stored
-    prefetch: str
-    base: int = 0  # the byte of the features that their pointer is at
-    skipped: int = 0  # the pairs that the other pointers have moved past
-
-    @property
-    def pairs(self) -> int:
-        return -(-len(self.columns) // 2)
-
-    @property
-    def multiplies(self) -> bool:
-        return int(self.table.shape[1]) > 3
-
-    @property
-    def record_bytes(self) -> int:
-        return int(self.table[0].nbytes)
-
-    @cached_property
-    def indexed(self) -> bool:
-        return needs_index(self.columns)
-
-    @cached_property
-    def one_addend(self) -> bool:
-        """What all pairs share is loaded once."""
-        return bool((self.table[:, :2] == self.table[0, 0]).all())
-
-    @cached_property
-    def one_step(self) -> bool:
-        return bool((self.table[:, 2] == self.table[0, 2]).all())
-
-    def lines(self) -> list[str]:
-        lines = self._indices(0)
-        lines += ["vldr s2, [{table}]"] * self.one_addend
-        lines += ["ldr.w {known}, [{table}, #8]"] * self.one_step
-        steps = range(self.pairs + _DEPTH)
-        if len(self.columns) > UNROLLED_FEATURES:
-            turns = (len(self.columns) // 2 - _DEPTH - 1) // _TURN_PAIRS
-            lines += ["mov.w {check}, #0", f"movw {{turns}}, #{turns}"]
-            lines += self._move_to(0, force=True)
-            lines += self._steps(steps[:_DEPTH])
-            moves = {"table": self.record_bytes} | ({} if self.multiplies else {"out": 4})
-            moves |= {"columns": 4} if self.indexed else {"features": 8}
-            lines += [".balign 8", "1:"]
-            lines += self._steps(steps[_DEPTH:][:_TURN_PAIRS])
-            lines.append("subs.w {turns}, {turns}, #1")
-            lines += [f"add.w {{{r}}}, {{{r}}}, #{n * _TURN_PAIRS}" for r, n in moves.items()]
-            lines.append("bne.w 1b")
-            self.skipped = turns * _TURN_PAIRS
-            self.base += 8 * self.skipped
-            steps = steps[_DEPTH + self.skipped :]
-        return lines + self._steps(steps)
-
-    def _steps(self, steps: range) -> list[str]:
-        lines: list[str] = []
-        for step in steps:
-            at = self.record_bytes * (step - self.skipped)
-            streams = self.multiplies or not (self.one_addend and self.one_step)
-            if (
-                streams
-                and (past := at % (2 * LINE_BYTES)) < self.record_bytes
-                and step < self.pairs
-            ):
-                lines += prefetch_lines("{table}", at - past, 2 * LINE_BYTES, self.prefetch)
-            if self.prefetch and not self.indexed and step % 4 == 2 and step < self.pairs:
-                ahead = self._address(2 * step) - self.base
-                lines += prefetch_lines("{features}", min(ahead, _VLDR_REACH), LINE_BYTES, IN_FLASH)
-            lines += self._step(step, aligned=len(lines) % 2 == 0)
-        return lines
-
-    def _address(self, feature: int) -> int:
-        return 4 * self.columns[min(feature, len(self.columns) - 1)]
-
-    def _move_to(self, feature: int, force: bool = False) -> Iterator[str]:
-        distance = self._address(feature) - self.base
-        if (force or distance > _VLDR_REACH) and distance and not self.indexed:
-            yield from add_constant("{features}", "{features}", distance)
-            self.base += distance
-
-    def _indices(self, pair: int) -> list[str]:
-        if not self.indexed or pair >= self.pairs:
-            return []
-        at = 4 * (pair - self.skipped)
-        return [f"ldrh.w {{at{side}}}, [{{columns}}, #{at + 2 * side}]" for side in range(2)]
-
-    def _load_feature(self, pair: int, side: int, register: str) -> Iterator[str]:
+    def _places(self, pair: int) -> dict[str, int]:
+        """Of the pointers at the start of a turn, which loads one pair ahead."""
+        places = {"$out": 4 * pair, TABLE: _RECORD_BYTES * (pair + 1)}
         if self.indexed:
-            yield f"vldr {register}, [{{at{side}}}]"
-            yield from self._indices(pair + 1)[side : side + 1]
-        else:
-            yield from self._move_to(2 * pair + side)
-            yield f"vldr {register}, [{{features}}, #{self._address(2 * pair + side) - self.base}]"
+            return places | {"$columns": 4 * (pair + 1)}
+        return places | {ROW: 4 * self.columns[0] + 8 * (pair + 1)}
 
-    def _step(self, step: int, aligned: bool) -> list[str]:
-        """Loads are kept apart, so that they never meet in a bank. PKH and USADA8 need slot 0."""
-        use, move, add, load = (0 <= step - age < self.pairs for age in (3, 2, 1, 0))
-        done = step - _DEPTH - self.skipped
-        used, loaded = self.record_bytes * done, self.record_bytes * (step - self.skipped)
-        new, old = 4 * (step % 2), 4 * (1 - step % 2)  # loads alternate between s0-3 and s4-7
+    def _move_to(self, pair: int) -> None:
+        for pointer, byte in self._places(pair).items():
+            self.move(pointer, byte)
 
-        def only(wanted: bool, *lines: str) -> list[str]:
-            return list(lines) * wanted
+    def _schedule(self, *carried: str) -> None:
+        shared = [self.addend, self.known, "$columns" if self.indexed else ""] if carried else []
+        self.schedule("$check", *carried, *shared, table_lines=2)
 
-        x0, x1 = (list(self._load_feature(step, i, f"s{new + i}")) if load else [] for i in (0, 1))
-        own = load and not self.one_addend
-        a0, a1 = (only(own, f"vldr s{new + 2 + i}, [{{table}}, #{loaded + 4 * i}]") for i in (0, 1))
-        addends = ("s2", "s2") if self.one_addend else (f"s{old + 2}", f"s{old + 3}")
-        add0, add1 = (only(add, f"vadd.f32 s{8 + i}, s{old + i}, {addends[i]}") for i in (0, 1))
-        move0, move1 = (only(move, f"vmov {{y{i}}}, s{8 + i}") for i in (0, 1))
-        high = only(use, "pkhtb {high}, {y1}, {y0}, asr #16")
-        low = only(use, "pkhbt {low}, {y0}, {y1}, lsl #16")
-        known = only(use and not self.one_step, f"ldr.w {{known}}, [{{table}}, #{used + 8}]")
-        check = only(use, "usada8 {check}, {high}, {known}, {check}")
-        if step == _DEPTH and len(self.columns) <= UNROLLED_FEATURES:
-            check = ["usad8 {check}, {high}, {known}"]
-        sign = only(use, "eor.w {low}, {low}, #0x80008000")
-        spent = "{high}" if move else "{y0}"
-        weights = only(use and self.multiplies, f"ldr.w {spent}, [{{table}}, #{used + 12}]")
-        sink = only(use, f"smlald {{sum}}, {{top}}, {spent}, {{low}}")
-        if not self.multiplies:
-            store = "str" if 2 * (step - _DEPTH) + 1 < len(self.columns) else "strh"
-            sink = only(use, f"{store}.w {{low}}, [{{out}}, #{4 * done}]")
-        if use and not move:  # the last steps have no loads to fill their slots with
-            return high + known + low + weights + check + sign + sink
-        if use and not load:
-            return high + known + low + move0 + check + move1 + weights + sign + add0 + add1 + sink
-        # With little to load, the features' loads move up to partner the first instructions.
-        loads = [part for part in (known, a0, a1, x0, x1) if part]
-        loads += [[]] * (5 - len(loads))
-        head: list[str] = []
-        if load and self.indexed:
-            head = [f"add.w {{at{i}}}, {{features}}, {{at{i}}}, lsl #2" for i in (0, 1)]
-        for first, partner in zip((high, low), loads, strict=False):
-            head += first + partner if aligned else partner + first
-        third = loads[2] or move0
-        head += check + third if aligned else third + check
-        middle = move0 * bool(loads[2]) + loads[3] + move1 + weights + add0 + sign
-        return head + middle + loads[4] + add1 + sink
+    def _rounded(self, pair: int, into: Sequence[str] = ()) -> list[str]:
+        rounded = []
+        for side, column in enumerate(self.columns[2 * pair : 2 * pair + 2]):
+            if self.indexed:
+                index = self.read("$columns", 4 * pair + 2 * side, "ldrh.w")
+                x = self.load(self.compute("add.w", ROW, index, "lsl #2"), 0, "vldr")
+            else:
+                x = self.feature(column)
+            addend = self.addend or self.read(TABLE, _RECORD_BYTES * pair + 4 * side, "vldr")
+            rounded.append(into[side] if into else self.value("$fp_"))
+            self.emit("vadd.f32", rounded[-1], x, addend)
+        return rounded
+
+    def _known(self, pair: int) -> str:
+        return self.known or self.read(TABLE, _RECORD_BYTES * pair + 8, "ldr")
+
+    def _convert(self, pairs: range, ahead: list[str], carried: Sequence[str] = ()) -> None:
+        for pair in pairs:
+            now, ahead = ahead, self._rounded(pair + 1, carried if pair == pairs[-1] else ())
+            both = checked_pair(
+                self, now, partial(self._known, pair), first=not (pair or self.loops)
+            )
+            store = "str.w" if len(now) == 2 else "strh.w"
+            self.store(both, "$out", 4 * pair - self.moved["$out"], store)

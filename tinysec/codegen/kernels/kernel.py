@@ -34,12 +34,12 @@ class Registry[C: Context]:
     def __iter__(self) -> Iterator[Kernel[Any, C]]:
         return (kernel for kernels in self._by_op.values() for kernel in kernels)
 
-    def choose(self, op: Op, context: C) -> Kernel[Any, C]:
+    def choose(self, op: Op, context: C) -> Kernel[Any, C] | None:
         """The cheapest that supports the op, and the first of those that cost the same."""
         able = [kernel for kernel in self._by_op.get(type(op), ()) if kernel.supports(op, context)]
-        if not able:
-            raise LookupError(f"no kernel supports {op}")
-        return min(able, key=lambda kernel: kernel.cost(op, context))
+        return min(able, key=lambda kernel: kernel.cost(op, context), default=None)
 
     def generate(self, op: Op, context: C) -> Code:
-        return self.choose(op, context).generate(op, context)
+        if not (kernel := self.choose(op, context)):
+            raise LookupError(f"no kernel supports {op}")
+        return kernel.generate(op, context)

@@ -1,35 +1,39 @@
 """The entry points of a classifier that is a chain of integer layers."""
 
 import math
-from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from tinysec.codegen.kernels.code import Code, Constant, Context, Field, digest, noise
-from tinysec.codegen.kernels.fused import fused_code
+from tinysec.codegen.kernels.kernel import Registry
 from tinysec.codegen.kernels.layers import Chain, chain_code
-from tinysec.codegen.kernels.short import short_code
-from tinysec.codegen.kernels.shortcut import shortcut_code
+from tinysec.codegen.kernels.short import SHORT, SHORT_FLOATS
+from tinysec.codegen.kernels.shortcut import SHORTCUT, NetworkContext
 from tinysec.ir import Graph, Model, Op
 from tinysec.ir.activations import Decide, Refine
 from tinysec.ir.bundle import Layer
 from tinysec.ir.decide import SIGMOID_UNDERFLOW, Argmax, Coupling, Link
-from tinysec.ir.inputs import Block, Gather
+from tinysec.ir.inputs import Block, Gather, Quantize
 from tinysec.ir.program import Program
 
 _ENTRY_BYTES = 1536
 _TEST_EXPONENTS = (0, 0, 3)
 _TEST_SHIFTS = (5, 2, 0)  # small, ordinary and full-scale inputs
+# Kernels that answer ordinary rows sooner than the chain does, and leave it the others.
+QUICK_FROM_INTEGERS: Registry[Context] = Registry(SHORT)
+QUICK_FROM_FLOATS: Registry[Any] = Registry(SHORTCUT, SHORT_FLOATS)
 
 
 def network_code(model: Model, program: Program, context: Context) -> Code:
     name = context.name
     chain = public_chain(model, program.graph, context)
-    decide = _decision(chain)
+    decide = _decision(program.graph)
+    refine = program.graph.find(Refine)
     code = Code(source=context.render("network/shared.c.j2")) + chain.code
     rule = {"rule": decide.rule, "is_argmax": isinstance(decide.rule, Argmax)}
     code += Code(source=context.render("network/decide.c.j2", n_sums=chain.n_sums, **rule))
-    quick = _quick_paths(program.graph, decide, chain.prefetch, context)
+    quick = _quick_paths(program, chain.prefetch, context)
     code = sum(quick.values(), code)
     scratch = Field(f"{name}_scratch_t scratch", chain.scratch_bytes)
     scores = chain
@@ -46,7 +50,7 @@ def network_code(model: Model, program: Program, context: Context) -> Code:
     source = context.render(
         "network/entry.c.j2",
         quick=quick,
-        lead=chain.last.lead if isinstance(chain.last, Refine) else None,
+        lead=refine and refine.lead,
         n_sums=chain.n_sums,
         **rule,
         **values,
@@ -60,20 +64,21 @@ def network_code(model: Model, program: Program, context: Context) -> Code:
         code_bytes=_ENTRY_BYTES,
     )
     if model.link is not None:
-        code += _probabilities(model.link, _decision(scores), scores.n_sums, context, values)
+        decide = _decision(program.precise or program.graph)
+        code += _probabilities(model.link, decide, scores.n_sums, context, values)
     return code
 
 
-def _quick_paths(graph: Graph, decide: Decide, prefetch: str, context: Context) -> dict[str, Code]:
-    """Functions that answer ordinary rows sooner than the chain does, by their names' ends."""
-    paths = short_code(graph, context, from_floats=decide.shortcut is None)
-    gather = graph.ops[0]
-    assert isinstance(gather, Gather)
-    if decide.shortcut is not None:
-        paths["shortcut"] = shortcut_code(gather.columns, decide, context, prefetch)
-    elif not paths and (fused := fused_code(graph, context, prefetch)):
-        paths["fused"] = fused
-    return paths
+def _quick_paths(program: Program, prefetch: str, context: Context) -> dict[str, Code]:
+    """By name. They add to the flash and to the worst case, so a budget leaves them out."""
+    if not context.flash_bytes:
+        return {}
+    graph, at = (
+        program.graph,
+        NetworkContext(**vars(context), prefetch=prefetch, samples=program.samples),
+    )
+    chosen = QUICK_FROM_INTEGERS.choose(graph, at), QUICK_FROM_FLOATS.choose(graph, at)
+    return {kernel.name: kernel.generate(graph, at) for kernel in chosen if kernel}
 
 
 def public_chain(model: Model, graph: Graph, context: Context) -> Chain:
@@ -87,7 +92,7 @@ def known_answers(graph: Graph, chain: Chain, context: Context) -> str:
     words = noise(np.arange(trials * count)).view(np.int32).reshape(trials, count)
     shifts = 32 - bits + np.array(_TEST_SHIFTS)
     block = Block(words >> shifts[:, None], np.array(_TEST_EXPONENTS), np.ones(trials, bool))
-    index, scores = replace(graph, ops=graph.ops[2:]).evaluate(block)
+    index, scores = graph.span(Gather, Quantize)[1].evaluate(block)
     return context.render(
         "network/known_answers.c.j2",
         count=count,
@@ -97,10 +102,9 @@ def known_answers(graph: Graph, chain: Chain, context: Context) -> str:
     )
 
 
-def _decision(chain: Chain) -> Decide:
-    decide = chain.last.decide if isinstance(chain.last, Refine) else chain.last
-    assert isinstance(decide, Decide)
-    return decide
+def _decision(graph: Graph) -> Decide:
+    refine = graph.find(Refine)
+    return refine.decide if refine else graph.one(Decide)
 
 
 def _probabilities(

@@ -116,7 +116,7 @@ def _embedded(
     model: Model, program: Program, outer: Context, generate: Generate, direct: bool
 ) -> Code:
     """The classifier under a prefix of its own, with what the emitter would have given it."""
-    context = replace(outer, name=f"{outer.name}_core")
+    context = replace(outer, name=f"{outer.name}_core", needs_scores=True)
     code = generate(model, program, context)
     prelude = outer.render("prelude.c.j2", fits_itcm=True)
     values = {

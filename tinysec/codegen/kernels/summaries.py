@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tinysec.codegen.asm import Assembler, Builder
+from tinysec.codegen.asm import CORE_REGISTERS, Assembler, Builder
 from tinysec.codegen.kernels.assembly import asm_statements
 from tinysec.codegen.kernels.code import Code, Constant, Context
 from tinysec.codegen.kernels.stage import Stage
@@ -109,7 +109,7 @@ def _measure_rows(core: Core) -> tuple[str, ...]:
         block.store(block.compute("orr.w", level, swing, "lsl #16"), "$rows", 4 * row)
     block.advance("$cells", 2 * COLUMNS * _ROWS_A_TURN)
     block.advance("$rows", 4 * _ROWS_A_TURN)
-    registers = [*(f"r{i}" for i in range(2, 13)), "lr"]
+    registers = ["r2", *CORE_REGISTERS]
     asm, state = (
         Assembler(core, registers, aligned=True, cells="r0", rows="r1"),
         ["$turns", "$ones"],
@@ -117,7 +117,8 @@ def _measure_rows(core: Core) -> tuple[str, ...]:
     asm.schedule([f"mov.w $turns, #{ROWS // _ROWS_A_TURN}", "mov.w $ones, #0x00010001"], state)
     asm.add(".balign 8", "1:")
     asm.schedule([*block.lines, "subs.w $turns, $turns, #1"], state)
-    return ("push {r4-r11, lr}", *asm.lines, "bne.w 1b", "pop {r4-r11, pc}")
+    asm.add("bne.w 1b")
+    return tuple(asm.function())
 
 
 def averages_stage(op: RunningAverages, name: str, width: int) -> Stage:

@@ -1,4 +1,4 @@
-"""Where in a network an op's code goes, and what that code needs.
+"""What a kernel knows of its layer's place in a network.
 
 Each op becomes ``int32_t SYMBOL(scratch *s, const intN_t *x, int32_t exponent, int fine)`` if it
 takes activations, or ``int32_t SYMBOL(scratch *s, int32_t exponent)`` if it takes ``s->sums``.
@@ -8,12 +8,13 @@ Both return the exponent of their result.
 from dataclasses import dataclass
 from typing import Any
 
-from tinysec.codegen.kernels.code import Code, Context
+from tinysec.codegen.kernels.code import Constant, Context
+from tinysec.ir import Array
+from tinysec.ir.bundle import Layer
 
 
-@dataclass(frozen=True)
-class Site:
-    context: Context
+@dataclass(frozen=True, kw_only=True)
+class LayerContext(Context):
     prefix: str  # of the network's symbols
     step: str
     bits: int  # of the activations
@@ -26,9 +27,17 @@ class Site:
     def symbol(self) -> str:
         return f"{self.prefix}_{self.step}"
 
+    def constant(self, name: str, values: Array) -> Constant:
+        return Constant(f"{self.symbol}_{name}", values, self.heat)
+
+    def report(self, description: str, *helpers: str, macs: int = 0) -> tuple[Layer, ...]:
+        """The layer's row in the bench's table. Its other functions end in ``helpers``."""
+        functions = self.symbol, *(f"{self.symbol}_{helper}" for helper in helpers)
+        return (Layer(self.step, description, functions, macs),) if self.heat else ()
+
     def render(self, template: str, /, **values: Any) -> str:
-        section = f"{self.context.name.upper()}_ITCM " if self.heat else ""
-        return self.context.render(
+        section = f"{self.name.upper()}_ITCM " if self.heat else ""
+        return super().render(
             f"network/{template}.c.j2",
             prefix=self.prefix,
             symbol=self.symbol,
@@ -38,15 +47,3 @@ class Site:
             function="TINYSEC_INLINE" if self.inline else f"{section}TINYSEC_NOINLINE",
             **values,
         )
-
-
-@dataclass(frozen=True)
-class Piece:
-    code: Code
-    description: str
-    functions: tuple[str, ...] = ()  # beside the site's own symbol
-    macs: int = 0
-    sums: int = 0  # how many it writes to s->sums
-    spare_sums: int = 0  # and to s->spare
-    outputs: int = 0  # and to s->hidden
-    may_fail: bool = False  # it calls a library, and sets s->failed if that refuses

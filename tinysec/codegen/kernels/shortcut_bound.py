@@ -1,6 +1,14 @@
-"""Give a model with one score its float shortcut, with a margin that holds for every row."""
+"""The constants and the error bound of a float shortcut, which decides a model with one score.
 
-from dataclasses import dataclass, replace
+The weights are so large that a product overflows before its feature can raise the row's exponent
+much, and an infinity or a NaN stays in the sum. So a finite sum lies within a known margin of the
+integer score, and one beyond that margin has the same sign.
+"""
+
+from collections import deque
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,31 +17,56 @@ from tinysec.ir.activations import Decide
 from tinysec.ir.dense import Dense
 from tinysec.ir.fixed import largest
 from tinysec.ir.inputs import Gather, Quantize
-from tinysec.ir.shortcut import GROUP, UNROLLED, Shortcut, add_up, group_share
-from tinysec.passes.probes import Probes
 
+GROUP = 32  # products are added in groups of this many, which keeps their sums small
+UNROLLED = 2 * 128 - 1  # more features than this share a loop, and so all take the same steps
+_PENDING = 3  # partial sums, so that a pipelined adder is kept busy
 _OVERFLOW = 2.0**128
 _ROUNDING = 2.0**-24  # of a float32, as a share of the largest
 _EXPONENTS = 17  # few enough that no step, and no feature within them, leaves float32
-_ROWS = 192  # of each set of probes
-_HEADROOM = 1.2  # new rows reach further than so few probes
+_HEADROOM = 1.2  # new rows reach further than so few samples
 _DRIFTING, _DRIFT = 0.03, 2  # and this share of them is taken to reach so much further still
 _OFFSET_SIZES = (4, 1, 0.25)  # in units of what the rest of a row reaches
 # Roughly, in cycles: for each feature, and for each row.
 _FLOAT_CYCLES, _INTEGER_CYCLES, _FALLBACK_CYCLES = (2, 13), (3.75, 20), (4.25, 45)
 
 
-def with_shortcut(graph: Graph, probes: Probes) -> Graph:
-    """Unchanged, unless the graph has one score and a shortcut is expected to save time."""
-    match graph.ops:
-        case (Gather() as gather, Quantize() as inputs, Dense() as dense, Decide() as decide):
-            if len(dense.bias) > 1 or gather.changes_numbers or not dense.weights.all():
-                return graph
-        case _:
-            return graph
+class Shortcut(NamedTuple):
+    """Adds up ``(x - offset) * gain * weights`` in float32. Most offsets are 0, most gains 1."""
+
+    offset: Array
+    gain: Array  # 1, or one power of two, for features too small for any weight to overflow
+    weights: Array
+    bias: float
+    margin: float
+
+
+def find_shortcut(graph: Graph, samples: Array) -> Shortcut | None:
+    """None, unless the graph has one score and a shortcut saves time on those gathered rows."""
+    if list(map(type, graph.ops)) != [Gather, Quantize, Dense, Decide]:
+        return None
+    dense = graph.one(Dense)
+    if len(dense.bias) > 1 or graph.one(Gather).changes_numbers or not dense.weights.all():
+        return None
     with np.errstate(all="ignore"):
-        shortcut = _Score(inputs, dense).quickest(probes.sample(_ROWS))
-    return Graph((gather, inputs, dense, replace(decide, shortcut=shortcut)))
+        return _Score(graph.one(Quantize), dense).quickest(samples)
+
+
+def add_up[T](terms: Iterable[T], add: Callable[[T, T], T]) -> T:
+    """Always adds the two oldest values, so that no addition waits for the one before."""
+    waiting: deque[T] = deque()
+    for term in terms:
+        waiting.append(term)
+        if len(waiting) > _PENDING:
+            waiting.append(add(waiting.popleft(), waiting.popleft()))
+    while len(waiting) > 1:
+        waiting.append(add(waiting.popleft(), waiting.popleft()))
+    return waiting[0]
+
+
+def group_share(features: int) -> float:
+    """The power of two by which each group's sum is scaled, so that the total cannot overflow."""
+    return 2.0 ** -(-(-features // GROUP)).bit_length() if features > GROUP else 1.0
 
 
 @dataclass(frozen=True)
