@@ -76,7 +76,7 @@ def _cmsis_nn(recipe):
 FAMILIES = {
     "two_classes": lambda: _table(StandardScaler(), LogisticRegression(), classes=2),
     "linear": lambda: _table(StandardScaler(), LogisticRegression()),
-    "wide": lambda: _table(LogisticRegression(), features=256, classes=6, recipe="int16"),
+    "six_classes": lambda: _table(LogisticRegression(), features=256, classes=6, recipe="int16"),
     "sparse": _sparse,
     "lanes": lambda: _network(recipe="int8+4"),
     "wide": lambda: _network("tanh", recipe="int32"),

@@ -1,7 +1,12 @@
 /* Prints one export's self-test, then each row's class and probabilities, on one line. */
 void put(char character);
 
-static API(workspace_t) ws;
+static struct {
+    unsigned char before[32];
+    API(workspace_t) inside;
+    unsigned char after[32];
+} guarded;
+#define ws guarded.inside
 
 static void print(uint32_t word)
 {
@@ -66,14 +71,19 @@ static void answer(uint32_t row)
 void API(run)(void)
 {
     uint32_t row;
-    volatile unsigned char *dirt = (volatile unsigned char *)&ws;
-    for (row = 0; row < sizeof ws; row++) {
+    volatile unsigned char *dirt = (volatile unsigned char *)&guarded;
+    for (row = 0; row < sizeof guarded; row++) {
         dirt[row] = 0x5A; /* a workspace needs no initialisation */
     }
     print((uint32_t)API(self_test)(&ws));
     for (row = 0; row < N_ROWS; row++) {
         put(';');
         answer(row);
+    }
+    for (row = 0; row < sizeof guarded.before; row++) {
+        if (guarded.before[row] != 0x5A || guarded.after[row] != 0x5A) {
+            put('!'); /* which no answer holds */
+        }
     }
     put('\n');
 }

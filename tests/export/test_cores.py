@@ -27,7 +27,7 @@ TRAP = "-fsanitize=undefined -fsanitize-undefined-trap-on-error"
 EVERY_HOOK = "-fstack-protector-all --coverage -pg -finstrument-functions"
 PIC = "-fPIC -msingle-pic-base -mno-pic-data-is-text-relative"
 # Between them, they hold every kind of assembly.
-WITH_ASSEMBLY = ("two_classes", "linear", "wide", "rbf", "straight", "linked", "iq")
+WITH_ASSEMBLY = ("two_classes", "linear", "six_classes", "rbf", "straight", "linked", "iq")
 BUILDS = [
     ("gcc", f"-O2 {EVERY_HOOK} -fsanitize-coverage=trace-pc"),
     ("gcc", f"-O0 {EVERY_HOOK} -mpure-code"),

@@ -1,7 +1,7 @@
 """Every kernel record gives the reference's bits, in portable C and in assembly.
 
 The cases have odd sizes, every tail and loop shape, and rows at and beyond the range. On the host
-the sanitisers watch the buffers' ends; on the emulator the harness's guard bytes do.
+the sanitisers watch the buffers' ends; on the emulator guard bytes around the workspace do.
 """
 
 from functools import partial
@@ -18,7 +18,8 @@ from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
 import tinysec
-from tests.host import assert_bit_exact
+from tests.export.programs import printed_on_qemu, write_program
+from tests.host import assert_bit_exact, cmsis_nn_arguments
 from tests.network.graphs import awkward_rows, random_bundle
 from tinysec.bench.run import run_bench
 from tinysec.codegen.kernels.kernel import Kernel
@@ -100,6 +101,16 @@ def test_the_portable_c_is_bit_exact(bundle):
 
 def test_the_assembly_is_bit_exact(bundle, emulator):
     assert run_bench(bundle, awkward_rows(bundle), timed_rows=1).bit_exact
+
+
+def test_the_assembly_leaves_the_guard_bytes(bundle, emulator, tmp_path):
+    rows, flags = awkward_rows(bundle), "-O1"
+    files = write_program([(bundle, rows)], tmp_path)
+    if arguments := cmsis_nn_arguments(bundle):
+        _, _, headers, *library = arguments
+        files, flags = files + library, f"{flags} -isystem {headers}"
+    (line,) = printed_on_qemu(files, tmp_path, "gcc", flags)
+    assert line.count(";") == len(rows) and "!" not in line
 
 
 @pytest.mark.parametrize("weight_bits", [8, 4])

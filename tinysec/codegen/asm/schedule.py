@@ -17,12 +17,11 @@ _EFFORT, _NARROWEST, _WIDEST = 4000, 4, 24  # the beam's width is the effort ove
 _WINDOW = 24  # how far an instruction may move up
 _HISTORY = 12  # instructions, by which time every result is ready
 # Costs, in issue slots.
-_DISORDER = 0.01  # for each place by which an instruction's deadline is later
-_LATENCY_PLACES = 6  # by which a cycle of latency brings a deadline forward
+_DISORDER = 0.03  # for each place by which an instruction's deadline is later
+_LATENCY_PLACES = 2  # by which a cycle of latency brings a deadline forward
 _SCARCITY = 1.2  # gained by issuing an instruction that pairs with no other in its block
 _CONFLICT = 0.6  # two loads in a cycle, from banks unknown: a conflict shifts all later pairs
 _PADDING = 0.05
-_PRESSURE = 0.01  # for each core register in use, at each instruction
 # A shift, or an addition in the first slot, gives an early result if its sources meet this use.
 _EARLY_USES = {"shift": "shifter", "adder": "early_adder"}
 
@@ -179,7 +178,7 @@ class Scheduler:
         for i in self._candidates(partial):
             node = self._nodes[i]
             slot = max(partial.slot, 2 * _ready(node.edges, partial))
-            cost = partial.cost + node.cost - partial.slot - _PRESSURE * partial.free[0]
+            cost = partial.cost + node.cost - partial.slot
             if slot % 2:
                 conflict = self._share_a_bank(older, node.it)
                 if conflict or not self._core.can_pair(older.unit, node.it.unit):
