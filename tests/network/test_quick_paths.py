@@ -15,10 +15,10 @@ from sklearn.svm import SVC
 import tinysec
 from tinysec.bench.run import run_bench
 from tinysec.codegen.kernels.shortcut_bound import GROUP, add_up, find_shortcut, group_share
-from tinysec.ir import store
-from tinysec.ir.inputs import Gather
 from tinysec.compiler import compile_model
 from tinysec.frontend.importers import import_model
+from tinysec.ir import store
+from tinysec.ir.inputs import Gather
 from tinysec.support.options import Options
 
 pytestmark = pytest.mark.filterwarnings("ignore")
