@@ -17,7 +17,7 @@ _EFFORT, _NARROWEST, _WIDEST = 4000, 4, 24  # the beam's width is the effort ove
 _WINDOW = 24  # how far an instruction may move up
 _HISTORY = 12  # instructions, by which time every result is ready
 # Costs, in issue slots.
-_DISORDER = 0.03  # for each place by which an instruction's deadline is later
+_DISORDER = 0.01  # for each place by which an instruction's deadline is later
 _LATENCY_PLACES = 2  # by which a cycle of latency brings a deadline forward
 _SCARCITY = 1.2  # gained by issuing an instruction that pairs with no other in its block
 _CONFLICT = 0.6  # two loads in a cycle, from banks unknown: a conflict shifts all later pairs

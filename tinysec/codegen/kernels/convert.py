@@ -83,8 +83,8 @@ def input_type(conversion: Graph, names: Sequence[str] | None, context: LayerCon
 
 def _rules_text(nan_fill: float, sentinel: float, fill: float, low: float, high: float) -> str:
     rules = [
-        (f"NaN reads as {nan_fill:.9g}", nan_fill),
-        (f"{sentinel:.9g} reads as {fill:.9g}", sentinel),
+        (f"NaN reads as {nan_fill:.9g}", [nan_fill]),
+        (f"{sentinel:.9g} reads as {fill:.9g}", [sentinel]),
         (f"clip to [{low:.9g}, {high:.9g}]", [low, high]),
     ]
     return "".join(f"; {rule}" for rule, values in rules if np.isfinite(values).any())
@@ -127,7 +127,9 @@ class _Conversion(Writer):
         self.indexed = self.loops and not _is_contiguous(columns)
         registers = CORE_REGISTERS[: _REGISTERS + self.loops + 3 * self.indexed]
         given = {"out": "r0", "row": "r1", "table": "r2", "columns": "r3"}
-        super().__init__(Assembler(context.core, registers, **given), context.prefetch)
+        super().__init__(
+            Assembler(context.core, registers, aligned=False, **given), context.prefetch
+        )
         # What all pairs share is loaded once.
         self.addend = self.read(TABLE, 0, "vldr") if np.ptp(table[:, :2]) == 0 else ""
         self.known = self.read(TABLE, 8) if np.ptp(table[:, 2]) == 0 else ""

@@ -12,7 +12,7 @@ _REGISTERS = ("r2", "r3", "r12", "r4", "r5", "r6", "r7", "r8", "r10", "r11", "lr
 
 def walk_assembler(core: Core, **given: str) -> Assembler:
     """``$x``, the row, stays in r1 throughout."""
-    return Assembler(core, _REGISTERS, x="r1", **given)
+    return Assembler(core, _REGISTERS, aligned=False, x="r1", **given)
 
 
 def move_next(asm: Assembler) -> None:
