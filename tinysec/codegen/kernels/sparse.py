@@ -16,7 +16,7 @@ from tinysec.ir.dense import SPAN_GROUP, Dense, occupied
 _CODE_BYTES = 512
 _REGISTERS = ("r0", "r1", "r2", "r3", "r12")
 _OPERANDS = {"w": "%[w]", "x": "%[x]", "stop": "%[stop]", "low": "%Q[sum]", "high": "%R[sum]"}
-# A group is four words of each. The pointers move at once, so that no turn waits for them.
+# A group is four words of each, in an order that lets one turn overlap the next.
 _TURN = (
     "ldr $w0, [$w], #16",
     "ldr.w $x1, [$x, #4]",
@@ -25,12 +25,12 @@ _TURN = (
     "ldr $w2, [$w, #-8]",
     "cmp.w $w, $stop",
     "smlald $low, $high, $w0, $x0",
-    "ldr $x2, [$x, #-8]",
+    "ldr $x0, [$x, #-8]",
     "smlald $low, $high, $w1, $x1",
-    "ldr $w3, [$w, #-4]",
-    "ldr $x3, [$x, #-4]",
-    "smlald $low, $high, $w2, $x2",
-    "smlald $low, $high, $w3, $x3",
+    "ldr $w1, [$w, #-4]",
+    "ldr $x1, [$x, #-4]",
+    "smlald $low, $high, $w2, $x0",
+    "smlald $low, $high, $w1, $x1",
 )
 
 
@@ -57,7 +57,7 @@ def _pack(op: Dense, context: LayerContext) -> tuple[Constant, ...]:
 def _code(op: Dense, context: LayerContext) -> Code:
     (rows, columns), chunks = op.weights.shape, list(pairwise(_runs(op)[2]))
     asm = Assembler(context.core, _REGISTERS, aligned=True, **_OPERANDS)
-    asm.schedule(_TURN)
+    asm.add(*_TURN)
     assembly = asm_text(["1:", *asm.lines, "bne.w 1b"])
     description = f"{columns} x {rows}, sparse int{op.weight_bits} weights"
     return Code(
