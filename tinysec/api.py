@@ -1,7 +1,7 @@
 """The Python interface: ``tinysec.compile`` and ``tinysec.load``."""
 
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +22,8 @@ from tinysec.support.options import (
     DEFAULT_AGREEMENT,
     DEFAULT_BOARD,
     DEFAULT_F1_LOSS,
+    GOALS,
+    PLACEMENTS,
     Options,
     parse_duration,
     parse_size,
@@ -73,20 +75,20 @@ class Compiled:
         data: Any = None,
         *,
         emulator: str = "qemu",
-        placement: str = "board",
+        placement: str | None = None,
         compare: bool = False,
     ) -> BenchReport:
         """Run ``data``, or the rows given to the compiler, on an emulated Cortex-M7.
 
         The result prints as a table, and ``to_json()`` gives what ``tinysec bench --json`` does.
+        Another ``placement`` moves the code, and does not compile it again.
         """
         rows = self.rows if data is None else rows_for(self.bundle.model, data)
         result = run_bench(
             self.bundle,
             None if rows is None else rows.x,
-            self.options,
+            replace(self.options, placement=placement or self.options.placement),
             emulator=emulator,
-            placement=placement,
             compare=compare,
             expected=None if rows is None else self.expected(rows.x),
         )
@@ -101,6 +103,8 @@ def compile(
     label: Any = None,
     board: PathLike = DEFAULT_BOARD,
     backend: str = BACKENDS[0],
+    placement: str = PLACEMENTS[0],
+    optimize: str = GOALS[0],
     cmsis_nn: PathLike | None = None,
     min_agreement: float = DEFAULT_AGREEMENT,
     max_latency: str | float | None = None,
@@ -125,6 +129,8 @@ def compile(
         or (name_from_stem(source.stem) if isinstance(source, ModelFile) else Options.name),
         board=os.fspath(board),
         backend=backend,
+        placement=placement,
+        optimize=optimize,
         cmsis_nn=None if cmsis_nn is None else Path(cmsis_nn),
         min_agreement=min_agreement,
         max_latency_us=parse_duration(max_latency) if isinstance(max_latency, str) else max_latency,
@@ -149,6 +155,7 @@ def load(
     *,
     label: Any = None,
     board: PathLike | None = None,
+    placement: str | None = None,
     cmsis_nn: PathLike | None = None,
     dtcm: str | int | None = None,
     itcm: str | int | None = None,
@@ -156,7 +163,7 @@ def load(
     min_agreement: float = DEFAULT_AGREEMENT,
     **fixed_at_export: Any,
 ) -> Compiled:
-    """Open an earlier export. Its board and caps hold unless others are given."""
+    """Open an earlier export. Its board, placement and caps hold unless others are given."""
     bundle = Bundle.load(Path(folder))
     manifest = bundle.manifest
     for option, value in fixed_at_export.items():
@@ -171,6 +178,7 @@ def load(
         name=manifest.name,
         board=manifest.board if board is None else os.fspath(board),
         backend=manifest.backend,
+        placement=placement or manifest.compiled_for,
         min_agreement=min_agreement,
         cmsis_nn=None if cmsis_nn is None else Path(cmsis_nn),
         dtcm=caps["dtcm"],

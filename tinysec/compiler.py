@@ -38,9 +38,18 @@ def translate(model: Model, rows: Array | None, options: Options) -> Bundle:
     board = load_board(options.board)
     # The caller's row and our copy of it take their share of the fast memory first.
     space = room(board, options, row_bytes=interface_of(model).row_bytes * 3 // 2)
-    program = lower(model, rows, Request(options, space.zero_wait, space.flash))
+    zero_wait = 0 if options.placement == "flash" else space.zero_wait
+    program = lower(model, rows, Request(options, zero_wait, space.flash))
     assert program.graph.types(model.n_features)[-1].format == model.result.format
     # Larger tables can leave the fast memory, so they add to the worst case as well.
     spare_flash = 0 if any(options.budgets) else space.flash
-    context = Context(options.name, space.zero_wait, spare_flash, options.recipe, board.core)
+    context = Context(
+        options.name,
+        zero_wait,
+        spare_flash,
+        options.recipe,
+        board.core,
+        placement=options.placement,
+        optimize=options.optimize,
+    )
     return emit(model, program, generate(model, program, context), context, options, board)

@@ -176,16 +176,33 @@ def test_the_root_cmake_project_needs_no_python(export, mlp, table, renode, tmp_
         assert not len(result.wrong)
 
 
-def test_the_documented_lines_place_a_model_in_a_users_project(mlp, table, renode, tmp_path):
-    compiled = tinysec.compile(mlp.estimator, table[0], name="mlp", dtcm=700)
-    compiled.export(tmp_path / "mlp")
-    page = (ROOT / "docs" / "boards.md").read_text()
-    lines = dict(re.findall(r"```(cmake|ld|c)\n(.*?)```", page, re.DOTALL))
-    (tmp_path / "model.c").write_text(lines["c"])
+CUBE_IDE = {"flash": "0x08000000", "axi": "RAM_D1", "main": "RAM_D1", "heap": "0x200"}
+CUBE_MX = CUBE_IDE | {"axi": "RAM", "main": "DTCMRAM"}
+
+
+def build_project(mlp, table, folder, script):
+    compiled = tinysec.compile(mlp.estimator, table[0], name="mlp", placement="board", dtcm=700)
+    compiled.export(folder / "mlp")
     for file in Path(__file__).with_name("project").iterdir():
-        text = re.sub(r"@(\w+)@", lambda found: lines[found[1]], file.read_text())
-        (tmp_path / file.name).write_text(text)
-    cmake(tmp_path, tmp_path / "build", f"-DCMAKE_TOOLCHAIN_FILE={TOOLCHAIN_FILE}")
+        text = re.sub(r"@(\w+)@", lambda found: script[found[1]], file.read_text())
+        (folder / file.name).write_text(text)
+    cmake(folder, folder / "build", f"-DCMAKE_TOOLCHAIN_FILE={TOOLCHAIN_FILE}")
+    return compiled
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [({"heap": "62K"}, "smaller --dtcm"), ({"flash": "0x90000000"}, "not the flash of the board")],
+)
+def test_a_wrong_memory_fails_the_link(change, cause, mlp, table, emulator, tmp_path):
+    with pytest.raises(AssertionError, match=cause):
+        build_project(mlp, table, tmp_path, CUBE_MX | change)
+
+
+@pytest.mark.parametrize("script", [CUBE_IDE, CUBE_MX], ids=["CubeIDE", "CubeMX"])
+def test_an_export_places_itself_in_a_users_project(script, mlp, table, renode, tmp_path):
+    compiled = build_project(mlp, table, tmp_path / "a project", script)
+    tmp_path /= "a project"
     elf = Elf.load(tmp_path / "build" / "application")
     hot = [constant.symbol for constant in compiled.bundle.manifest.constants if constant.heat]
     assert (homes(elf, ["mlp_predict"]), homes(elf, ["workspace"])) == ({"itcm"}, {"dtcm"})

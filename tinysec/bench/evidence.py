@@ -46,11 +46,9 @@ class Evidence:
     flags: str
 
 
-def gather(
-    bundle: Bundle, rows: Array, options: Options, placement: str, flips: int = FLIPS
-) -> Evidence:
+def gather(bundle: Bundle, rows: Array, options: Options, flips: int = FLIPS) -> Evidence:
     manifest = bundle.manifest
-    program = link_export(bundle, options, placement)
+    program = link_export(bundle, options)
     profiler = Profiler(program.elf, ["tinysec_self_test"], program.memory)
     program.trace_self_test(profiler.feed)
     tried = rows[rows_within(bundle.model, len(rows), *_ROWS_PER_FLIP)]

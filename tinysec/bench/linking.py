@@ -8,12 +8,10 @@ from tinysec.support.options import Options
 from tinysec.targets.boards import Board, load_board
 
 
-def link_export(
-    bundle: Bundle, options: Options, placement: str = "board", board: Board | None = None
-) -> QemuProgram:
-    model_object = compile_bundle(bundle, options, in_flash=placement == "flash")
+def link_export(bundle: Bundle, options: Options, board: Board | None = None) -> QemuProgram:
+    model_object = compile_bundle(bundle, options)
     board = board or load_board(options.board)
-    layout = lay_out(model_object, heat_of(bundle.manifest), board, options, placement)
+    layout = lay_out(model_object, heat_of(bundle.manifest), board, options, options.placement)
     return QemuProgram(model_object, layout)
 
 

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from contextlib import nullcontext
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +18,6 @@ from tinysec.ir.bundle import Bundle
 from tinysec.ir.types import Format
 from tinysec.passes.gate import agreement
 from tinysec.run import toolchain
-from tinysec.run.image.layout import MODES
 from tinysec.run.image.model import pack_rows
 from tinysec.support import progress
 from tinysec.support.errors import TinysecError
@@ -39,7 +39,6 @@ def run_bench(
     options: Options | None = None,
     *,
     emulator: str = "qemu",
-    placement: str = "board",
     compare: bool = False,
     clang: bool = False,
     timed_rows: int | None = None,
@@ -47,13 +46,15 @@ def run_bench(
 ) -> BenchResult:
     """Check every row against the reference, then time some.
 
-    ``options`` give the board, the caps and the CMSIS-NN tree; by default, those of the export.
+    ``options`` give the board, placement, caps and CMSIS-NN tree; by default, the export's.
     Without ``rows``, synthetic ones stand in. ``timed_rows`` lowers how many are traced.
     ``expected`` has the library's class for each row; by default, the imported model's.
     With ``clang``, a comparison builds the peers with that compiler too.
     """
     manifest, model = bundle.manifest, bundle.shrunk or bundle.model
-    options = options or replace(Options(board=manifest.board), **manifest.caps)  # type: ignore[arg-type]
+    caps: dict[str, Any] = dict(manifest.caps)
+    options = options or Options(board=manifest.board, placement=manifest.compiled_for, **caps)
+    placement = options.placement
     _check_request(emulator, placement)
     synthetic, rows = rows is None, _rows_or_samples(bundle, rows)
     work, most = _TIMED_BRIEFLY if compare else _TIMED
@@ -61,7 +62,7 @@ def run_bench(
     packed = pack_rows(manifest, timed)
 
     with progress.working(f"Compiling {manifest.name} for the Cortex-M7"):
-        on_qemu = link_export(bundle, options, placement)
+        on_qemu = link_export(bundle, options)
     layout = on_qemu.layout
     answers, stack_bytes = _check(on_qemu, bundle, rows, (False, True))
     expected = bundle.expected(rows).index if expected is None else expected
@@ -104,7 +105,9 @@ def run_bench(
         result = _with_halves(result, seconds)
     if not compare:
         return result
-    zero_wait = measure(link_export(bundle, options, "tcm"), manifest.interface, packed)[0]
+    zero_wait = measure(
+        link_export(bundle, replace(options, placement="tcm")), manifest.interface, packed
+    )[0]
     peers = compare_peers(bundle, rows, timed, options, placement, clang)
     return replace(result, zero_wait=zero_wait, peers=peers)
 
@@ -131,8 +134,6 @@ def _rows_or_samples(bundle: Bundle, rows: Array | None) -> Array:
 def _check_request(emulator: str, placement: str) -> None:
     if emulator not in EMULATORS:
         raise TinysecError(f"Unknown emulator {emulator!r}. Use {' or '.join(EMULATORS)}.")
-    if placement not in MODES:
-        raise TinysecError(f"Unknown placement {placement!r}. Use {', '.join(MODES)}.")
     if (emulator, placement) == ("renode", "tcm"):
         raise TinysecError(
             "Renode runs the board's own image, so it has no tcm placement. Use --emulator qemu."

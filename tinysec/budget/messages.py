@@ -43,7 +43,8 @@ def _noted(bundle: Bundle, *notes: str) -> Bundle:
 
 
 def left_alone(bundle: Bundle, cost: Footprint) -> Bundle:
-    return _noted(bundle, f"The model fits as it is: it takes {_cost(cost)}.")
+    how = ", with --optimize size" if bundle.manifest.optimize == "size" else ""
+    return _noted(bundle, f"The model fits as it is{how}: it takes {_cost(cost)}.")
 
 
 def over_budget(cost: Footprint | None, options: Options) -> str:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -54,6 +55,11 @@ def fit_budget(check: Check, rows: Rows | None) -> Bundle:
     if plain and cost and cost.load(options) <= 1:
         plain, cost = _quickest(check, plain, cost)
         return messages.left_alone(check.verified(plain), cost)
+    if options.max_flash and options.optimize != "size":
+        with working("Measuring the model in the least flash"), suppress(TinysecError):
+            smallest = translate(model, check.rows, replace(options, optimize="size"))
+            if (least := jobs.quietly(partial(measure, smallest, options))).load(options) <= 1:
+                return messages.left_alone(check.verified(smallest), least)
     if not can_shrink or rows is None:
         remedy = "Give typical rows with --data, best with their labels, to shrink it."
         if not can_shrink:

@@ -17,24 +17,17 @@ lazy from tinysec.report import evidence
 @click.command("bench")
 @click.option("--emulator", type=click.Choice(("qemu", "renode")), default="qemu")
 @click.option(
-    "--placement",
-    type=click.Choice(("board", "flash", "tcm")),
-    default="board",
-    help="As the firmware places it; all in flash; or all in zero-wait memory.",
-)
-@click.option(
     "--compare/--no-compare",
     default=None,
     help="Also run the model through the other tools.",
     show_default="with --report",
 )
 @click.option("--report", type=PATH, metavar="FILE.html", help="Write the evidence as one page.")
-@takes_model("MODEL...|DIR")
+@takes_model("MODEL...|DIR", placement=None)
 @json_option
 def command(
     model: tuple[Path, ...],
     emulator: str,
-    placement: str,
     compare: bool | None,
     report: Path | None,
     as_json: bool,
@@ -50,7 +43,7 @@ def command(
     with working(f"Reading {model[-1]}"):
         compiled = open_model(model, enforce=False, **options)
     compare = report is not None if compare is None else compare
-    result = compiled.bench(emulator=emulator, placement=placement, compare=compare)
+    result = compiled.bench(emulator=emulator, compare=compare)
     if report:
         page = _evidence_page(compiled, result)
         with replacing(report, inputs) as draft:
@@ -65,6 +58,6 @@ def command(
 def _evidence_page(compiled: Compiled, result: BenchResult) -> str:
     bundle, given = compiled.bundle, compiled.rows
     rows, truth = (given.x, given.truth) if given else (bundle.sample_rows(result.rows), None)
-    gathered = gather(bundle, rows, compiled.options, result.placement)
+    gathered = gather(bundle, rows, compiled.options)
     typed = shlex.join(["tinysec", *sys.argv[1:]])
     return evidence.render(bundle, result, gathered, rows, compiled.expected(rows), truth, typed)

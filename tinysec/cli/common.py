@@ -12,6 +12,8 @@ from tinysec.support.options import (
     BACKENDS,
     DEFAULT_AGREEMENT,
     DEFAULT_BOARD,
+    GOALS,
+    PLACEMENTS,
     parse_duration,
     parse_size,
 )
@@ -63,6 +65,12 @@ _COMPILE_OPTIONS = (
     click.option("--name", help="The prefix of the C symbols.", show_default="the file's stem"),
     click.option("--board", help="A built-in board or a TOML file.", show_default=DEFAULT_BOARD),
     click.option("--backend", type=click.Choice(BACKENDS), show_default=BACKENDS[0]),
+    click.option(
+        "--optimize",
+        type=click.Choice(GOALS),
+        help="The fewest cycles, or the least flash in plain C.",
+        show_default=GOALS[0],
+    ),
     click.option("--cmsis-nn", type=PATH, metavar="DIR", help="Your own CMSIS-NN sources."),
     click.option(
         "--min-agreement",
@@ -86,11 +94,21 @@ _COMPILE_OPTIONS = (
 )
 
 
-def takes_model(metavar: str = "MODEL...") -> Callable[[F], F]:
-    """Adds the model's files, and the compiler's options. Pass them all to ``open_model``."""
+def takes_model(metavar: str = "MODEL...", placement: str | None = "board") -> Callable[[F], F]:
+    """Adds the model's files, and the compiler's options. Pass them all to ``open_model``.
+
+    ``placement`` is the default. The bench has none, and may also leave the board's limits.
+    """
+    where = click.option(
+        "--placement",
+        type=click.Choice(PLACEMENTS if placement is None else PLACEMENTS[:2]),
+        default=placement,
+        show_default=placement or "flash, or the export's own",
+        help="Where the model runs: from flash, or in the board's fast memories.",
+    )
 
     def decorate(command: F) -> F:
-        for option in reversed(_COMPILE_OPTIONS):
+        for option in reversed((where, *_COMPILE_OPTIONS)):
             command = option(command)
         return click.argument("model", type=PATH, nargs=-1, required=True, metavar=metavar)(command)
 

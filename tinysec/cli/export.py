@@ -19,7 +19,7 @@ lazy from tinysec.ir.bundle import export_folder
 @click.command("export")
 @click.option("-o", "--output", type=PATH, metavar="DIR", show_default="./NAME")
 @click.option("--show-ir", is_flag=True, help="Also print the float and the integer ops.")
-@takes_model()
+@takes_model(placement="flash")
 @force_option
 @json_option
 def command(

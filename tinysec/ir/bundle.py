@@ -52,6 +52,8 @@ class Manifest:
     caps: Mapping[str, int | None]  # "dtcm", "itcm" and "axi", as given at export
     placement: Mapping[str, str]  # the memories of the "workspace" and of the caller's "row"
     versions: Mapping[str, str]
+    compiled_for: str = "board"  # the placement
+    optimize: str = "speed"
     agreement: float | None = None  # with the model's library, on the rows given at export
     # What one kind of export or one search adds, as JSON values.
     details: Mapping[str, Any] = field(default_factory=dict)

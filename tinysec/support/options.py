@@ -9,6 +9,10 @@ from pathlib import Path
 from tinysec.support.errors import TinysecError
 
 BACKENDS = ("tinysec", "cmsis-nn")
+# flash: as a project without linker lines. board: in its fast memories. tcm: all zero-wait
+# whatever the size, which only the bench can do.
+PLACEMENTS = ("flash", "board", "tcm")
+GOALS = ("speed", "size")
 DEFAULT_BOARD = "nucleo-h743zi2"
 DEFAULT_AGREEMENT = 0.995
 DEFAULT_F1_LOSS = 1.0
@@ -26,6 +30,8 @@ class Options:
     name: str = "model"
     board: str = DEFAULT_BOARD  # a built-in name, or the path of a TOML file
     backend: str = BACKENDS[0]
+    placement: str = PLACEMENTS[0]
+    optimize: str = GOALS[0]
     cmsis_nn: Path | None = None
     min_agreement: float = DEFAULT_AGREEMENT
     max_latency_us: float | None = None
@@ -40,8 +46,9 @@ class Options:
     enforce: bool = True  # whether missing the gate is a refusal, or only reported
 
     def __post_init__(self) -> None:
-        if self.backend not in BACKENDS:
-            raise TinysecError(f"Unknown backend {self.backend!r}. Use {' or '.join(BACKENDS)}.")
+        for what, choices in ("backend", BACKENDS), ("placement", PLACEMENTS), ("optimize", GOALS):
+            if (given := getattr(self, what)) not in choices:
+                raise TinysecError(f"Unknown {what} {given!r}. Use {' or '.join(choices)}.")
         if not 0 < self.min_agreement <= 1:
             raise TinysecError(
                 f"The least agreement is a share above 0 and up to 1, such as {DEFAULT_AGREEMENT}; "

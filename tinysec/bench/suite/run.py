@@ -44,7 +44,11 @@ def run_suite(
 
 def _exports(fitted: Any, rows: Array, purposes: Sequence[str]) -> dict[str, Bundle]:
     """The export for each placement, and for "size". Equal options compile once."""
-    options = {"flash": Options(), "board": Options(), "size": Options()}
+    options = {
+        "flash": Options(),
+        "board": Options(placement="board"),
+        "size": Options(optimize="size"),
+    }
     compiled = cache(partial(compile_model, fitted, rows))
     return {purpose: compiled(options[purpose]) for purpose in purposes}
 
@@ -56,7 +60,7 @@ def _run(workload: Workload, placements: Sequence[str], waits: bool) -> Outcome:
         with redirect_stderr(io.StringIO()):
             exports = _exports(fitted, split.train, [*placements, "size"])
             results = {
-                name: run_bench(exports[name], split.test, placement=name, compare=True, clang=True)
+                name: run_bench(exports[name], split.test, compare=True, clang=True)
                 for name in placements
             }
         peers = [peer for result in results.values() for peer in result.peers or ()]

@@ -14,7 +14,7 @@ from tinysec.ir.bundle import Bundle, Manifest, StoredConstant
 from tinysec.ir.interface import interface_of
 from tinysec.ir.program import Program
 from tinysec.support.options import Options
-from tinysec.targets.boards import Board
+from tinysec.targets.boards import FLASH, Board
 from tinysec.targets.placement import Item, Placement, place
 
 _SHELL_BYTES = 512  # the CRC and the self-test
@@ -47,6 +47,15 @@ def emit(
         }
         for constant in code.constants
     ]
+    # For each RAM that the export is to be placed in: the macro that marks its contents.
+    placed_in = {board.code_memory or FLASH: f"{options.name}_ITCM".upper(), **macros}
+    needed = {*placed.constants.values(), placed.code["code"], placed.workspace} - {FLASH}
+    fast = {
+        "rams": [
+            item for item in placed_in.items() if item[0] in needed and options.placement != "flash"
+        ],
+        "workspace": placed.workspace,
+    }
     header = context.render(
         "export.h.j2",
         description=c_comment(model.description),
@@ -56,6 +65,7 @@ def emit(
         classes=enumerators(f"{options.name}_CLASS", model.labels),
         code=code,
         comments=dict(code.comments),
+        **fast,
     )
     source = context.render(
         "export.c.j2",
@@ -69,9 +79,12 @@ def emit(
         crc=zlib.crc32(b"".join(stored)),
         fits_itcm=board.memories[placed.code["code"]].zero_wait,
         crc_table=c_initializer(_crc_by_nibble()),
+        **fast,
     )
-    cmake = context.render("export.cmake.j2", cmsis_nn=code.details.get("cmsis_nn_sources"))
+    cmake = context.render("export.cmake.j2", cmsis_nn=code.details.get("cmsis_nn_sources"), **fast)
     sources = {f"{options.name}.h": header, f"{options.name}.c": source, "CMakeLists.txt": cmake}
+    if fast["rams"]:
+        sources[f"{options.name}.ld"] = context.render("export.ld.j2", board=board, **fast)
     return Bundle(manifest, model, program, sources)
 
 
@@ -109,6 +122,8 @@ def _manifest(
         code_bytes=code_bytes,
         workspace_bytes=workspace_bytes,
         caps=options.caps,
+        compiled_for="flash" if options.placement == "flash" else "board",
+        optimize=options.optimize,
         placement={"workspace": placed.workspace, "row": placed.row},
         versions={"tinysec": __version__} | {p: version(p) for p in ("numpy", "scikit-learn")},
         details=code.details,

@@ -23,6 +23,8 @@ class Context:
     recipe: str | None = None  # as the user gave it; for trees it weighs speed against size
     core: Core = field(default_factory=load_core)
     needs_scores: bool = False  # behind every answer, so no kernel may give the class alone
+    placement: str = "board"
+    optimize: str = "speed"
 
     def render(self, template: str, /, **values: Any) -> str:
         """Fill a template, in which ``name`` and ``NAME`` are the two prefixes."""

@@ -69,7 +69,8 @@ def build(bundle: Bundle, options: Options) -> Firmware:
     board = require_firmware(load_board(options.board))
     with progress.working(f"Building {bundle.manifest.name} for {board.name}"):
         model_object = compile_bundle(bundle, options)
-        return link(lay_out(model_object, heat_of(bundle.manifest), board, options), model_object)
+        layout = lay_out(model_object, heat_of(bundle.manifest), board, options, options.placement)
+        return link(layout, model_object)
 
 
 def link(layout: ImageLayout, model_object: Path) -> Firmware:

@@ -23,8 +23,6 @@ from tinysec.targets.placement import (
 )
 
 Kind = Literal["code", "constant", "variable", "zeroed"]
-# board: as the firmware does. flash: as a project without linker lines does. tcm: all zero-wait.
-MODES = ("board", "flash", "tcm")
 
 _VECTOR_BYTES = 1024
 _BUFFERS = (".bss.tinysec_rows", ".bss.tinysec_answers")

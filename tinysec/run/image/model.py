@@ -28,14 +28,14 @@ add_subdirectory("${ADAPTER}" model)
 """
 
 
-def compile_bundle(bundle: Bundle, options: Options, in_flash: bool = False) -> Path:
+def compile_bundle(bundle: Bundle, options: Options) -> Path:
     manifest = bundle.manifest
     libraries = {}
     if "CMSIS_NN_DIR" in bundle.sources["CMakeLists.txt"]:
         libraries["CMSIS_NN_DIR"] = cmsis_nn.source_tree(options.cmsis_nn).resolve()
     depends = [tree / part for tree in libraries.values() for part in ("Include", "Source")]
     definitions: dict[str, str | Path] = {
-        "TINYSEC_IN_FLASH": str(in_flash),
+        "TINYSEC_IN_FLASH": str(options.placement == "flash"),
         "TINYSEC_PROFILED": "ON",
         **libraries,
     }

@@ -27,7 +27,7 @@ class Method:
 
     def compile(self, name: str, clean: Table) -> Bundle:
         detector = AdaptiveThreshold(**self.settings).fit({c: clean[c] for c in self.columns})
-        return compile_model(detector, None, Options(name=name))
+        return compile_model(detector, None, Options(name=name, placement="board"))
 
 
 METHODS = {

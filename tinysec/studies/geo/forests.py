@@ -53,7 +53,11 @@ def _fit(table: Table, variant: str, trees: int, seed: int) -> tuple[Bundle, Arr
     steps = {"rf": [], "pca_rf": [StandardScaler(), PCA(1)], "scaled_rf": [StandardScaler()]}
     pipeline = make_pipeline(*steps[variant], RandomForestClassifier(trees, random_state=seed))
     pipeline.fit(train, train_labels)
-    return compile_model(pipeline, train, Options(name=variant)), test, test_labels
+    return (
+        compile_model(pipeline, train, Options(name=variant, placement="board")),
+        test,
+        test_labels,
+    )
 
 
 def _votes(graph: Graph, rows: Array) -> Array:

@@ -98,7 +98,7 @@ def train(plan: Plan, run: Run, large: Patches | None = None) -> Trained:
     if run.model not in PUBLISHED_MODELS:
         threats.limit_false_alarms(chosen.model, validation)
     pipeline = make_pipeline(*front, *steps, chosen.model)
-    options = Options(name=run.model, min_agreement=_LEAST_AGREEMENT)
+    options = Options(name=run.model, min_agreement=_LEAST_AGREEMENT, placement="board")
     bundle = compile_model(pipeline, _calibration(run, PATCH_VALUES + layout.side), options)
     theory = analyse(chosen.model, steps[-1].scale_ if steps else None, validation.x)
     return Trained(bundle, dict(chosen.settings), chosen.seconds, theory)
