@@ -121,6 +121,21 @@ probes_programs:
     nop.w
     end
 
+/* In these two, no instruction waits for an operand, so only their pairing sets the pace. */
+    program multiply_and_load
+    .rept 16
+    smlald r4, r5, r2, r2
+    ldr.w r3, [r1]
+    .endr
+    end
+
+    program move_and_add
+    .rept 16
+    vadd.f32 s2, s0, s1
+    vmov r3, s3
+    .endr
+    end
+
 /* The top bit of a xorshift generator, which no predictor can learn. */
     program random_branch
     eor.w r2, r2, r2, lsl #13

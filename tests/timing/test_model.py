@@ -137,7 +137,7 @@ def test_a_stream_pays_for_each_line_unless_it_is_preloaded(in_tcm, on_board):
         warm, ideal = on_board[name].calls[1].warm, in_tcm[name].calls[1].warm
         return [(a - b) / LINES for a, b in zip(warm, ideal, strict=True)]
 
-    expected = [fill - 6 for fill in (FILL.low, FILL.nominal, FILL.high)]
+    expected = [FILL.low - 3 * 2, FILL.nominal - 3 * 2, FILL.high - 3 * 1]  # less three beats
     assert waits("many_lines") == pytest.approx(expected, rel=0.02)
     assert waits("preloaded")[1] < 0.1
     assert on_board["preloaded"].unknown_preloads == 0

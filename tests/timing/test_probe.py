@@ -11,10 +11,12 @@ from tinysec.targets.schema import Estimate
 
 HIDDEN = {
     "word_load_to_base": 3,
-    "store_to_load": 2,
+    "store_to_load": 3,
     "pipeline_flush": 5,
     "computed_branch_hit": 1,
     "computed_branch_miss": 7,
+    "long_multiply_excludes_load": 1,
+    "move_to_core_excludes_add": 1,
     "forward_mispredict": 8,
     "btac_miss": 3,
     "btac_entries": 32,

@@ -38,7 +38,7 @@ _CHAINS = [f"branches_{count}" for count in (12, 24, 48, 96, 192, 384)]
 # Each program, with its passes.
 PROGRAMS = {
     **dict.fromkeys(["pointer_chase", "store_then_load", "barrier"], 100),
-    **dict.fromkeys(["same_target", "two_targets"], 100),
+    **dict.fromkeys(["same_target", "two_targets", "multiply_and_load", "move_and_add"], 100),
     "random_branch": 2000,
     **dict.fromkeys(["branches_1024", *_CHAINS], 4),
     **dict.fromkeys(["axi_fill", "flash_fill", "axi_pair", "flash_pair", "preload_burst"], 1),
@@ -56,6 +56,8 @@ _UNKNOWNS: dict[str, tuple[list[str], Sequence[int]]] = {
     "pipeline_flush": (["barrier"], range(33)),
     "computed_branch_hit": (["same_target"], range(33)),
     "computed_branch_miss": (["two_targets"], range(33)),
+    "long_multiply_excludes_load": (["multiply_and_load"], range(2)),
+    "move_to_core_excludes_add": (["move_and_add"], range(2)),
     "forward_mispredict": (["random_branch"], range(33)),
     "btac_miss": (["branches_1024"], range(33)),
     "btac_entries": (_CHAINS, [8, 16, 32, 64, 128, 256, 512]),

@@ -17,8 +17,8 @@ Level = Literal["low", "nominal", "high"]
 
 MOST_BUFFERS = 16
 MOST_LINES = 2048  # 64 KB, the largest cache that the core is built with
-_MORE_IS_FASTER = ("btac_entries", "store_buffer", "line_fill_buffers", "fetch_queue")
-_LIMITS = dict.fromkeys(_MORE_IS_FASTER[1:], (1, MOST_BUFFERS))
+_LIMITS = dict.fromkeys(("store_buffer", "line_fill_buffers", "fetch_queue"), (1, MOST_BUFFERS))
+_MORE_IS_FASTER = ("btac_entries", "bus_beat", *_LIMITS)
 _MOST_CYCLES = 100_000
 
 

@@ -10,13 +10,26 @@ from typing import Any
 import numpy as np
 
 from tinysec.timing import caches, predictor
-from tinysec.timing.isa import FLAGS, NO_REGISTER, REGISTERS, Access, Flags, Flow, Result, Unit, Use
+from tinysec.timing.isa import (
+    FLAGS,
+    NO_REGISTER,
+    REGISTERS,
+    S0,
+    Access,
+    Flags,
+    Flow,
+    Result,
+    Unit,
+    Use,
+)
 from tinysec.timing.jit import Record, Records, entry_point, helper, layout
 from tinysec.timing.memory_map import TCM
 from tinysec.timing.parameters import MOST_BUFFERS
 
 _RECENT_STORES = 32
 _DRAINED = 1 << 10  # cycles between two calls, so that nothing of one is in flight in the next
+# The members of the two pairs that no measurement confirms, as bits.
+_LONG_MULTIPLY, _LOAD, _MOVE_TO_CORE, _FP_ADD = 1, 2, 4, 8
 
 
 class Cause(IntEnum):
@@ -44,6 +57,7 @@ CORE = layout(
     lost=(np.int64, CAUSES),  # slots that the current instruction lost, by cause
     # The instruction in the older slot.
     older_unit=np.int64,
+    older_role=np.int64,
     older_bank=np.int64,  # -1 unless it loads
     older_unaligned=np.bool_,
     older_in_shadow=np.bool_,
@@ -145,9 +159,15 @@ def _execute(core: Record, p: Record, it: Record, step: Record, branch: Record) 
     reads = it.access == Access.READ and step.has_address
     unaligned = step.has_address and step.address & (it.width - 1) != 0
     bank = step.address >> 2 & 1 if reads else -1
+    role = _role(it)
 
     if core.slot & 1:
-        if not p.pairs[core.older_unit, it.unit]:
+        roles = role | core.older_role
+        if (
+            not p.pairs[core.older_unit, it.unit]
+            or (p.long_multiply_excludes_load and roles == _LONG_MULTIPLY | _LOAD)
+            or (p.move_to_core_excludes_add and roles == _MOVE_TO_CORE | _FP_ADD)
+        ):
             _close_cycle(core, Cause.PAIRING.value)
         elif reads and bank == core.older_bank and not (unaligned or core.older_unaligned):
             _close_cycle(core, Cause.BANK.value)
@@ -173,6 +193,7 @@ def _execute(core: Record, p: Record, it: Record, step: Record, branch: Record) 
 
     core.slot += 1
     core.lost[Cause.ISSUE.value] += 1
+    core.older_role = role
     core.older_unit, core.older_bank, core.older_unaligned = it.unit, bank, reads and unaligned
     if is_younger or it.words > 1:
         _close_cycle(core, Cause.BUSY.value)
@@ -180,6 +201,15 @@ def _execute(core: Record, p: Record, it: Record, step: Record, branch: Record) 
         _close_cycle(core, Cause.MISPREDICT.value)
         _wait(core, (core.slot >> 1) + penalty, Cause.MISPREDICT.value)
         core.block, core.fetched = -1, (core.slot >> 1) - 1
+
+
+@helper
+def _role(it: Record) -> int:
+    if it.unit == Unit.MULTIPLY and it.n_writes > 1:
+        return _LONG_MULTIPLY
+    if it.unit == Unit.FP_MOVE and it.writes[0] < S0:
+        return _MOVE_TO_CORE
+    return _LOAD if it.unit == Unit.LOAD else _FP_ADD if it.unit == Unit.FP_ADD else 0
 
 
 @helper
@@ -221,7 +251,8 @@ def _wait_for_fpu(core: Record, p: Record, it: Record) -> None:
     """A multiply-accumulate reaches the adder, and reads its accumulator, cycles after issue."""
     unit = it.unit
     accumulates = unit == Unit.FP_FMA or unit == Unit.FP_MLA
-    if unit == Unit.FP_ADD or unit == Unit.FP_IMMEDIATE or it.words > 1:
+    is_multiple = unit == Unit.LOAD_MULTIPLE or unit == Unit.STORE_MULTIPLE  # even of one register
+    if unit == Unit.FP_ADD or unit == Unit.FP_IMMEDIATE or is_multiple:
         _wait(core, core.shadow_end, Cause.FPU_PORT.value)
     elif unit == Unit.FP_FMA:
         _wait(core, core.last_mla + 2, Cause.FPU_PORT.value)
