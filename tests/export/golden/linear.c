@@ -241,7 +241,7 @@ TINYSEC_INLINE int16_t linear_input_scaled(float centred, int32_t step)
 }
 
 /* A row beyond the calibrated range: find the least exponent at which it fits. */
-LINEAR_ITCM TINYSEC_NOINLINE void linear_input_far(const float *features, linear_input_t *out)
+LINEAR_ITCM TINYSEC_NOINLINE void linear_input_out_of_range(const float *features, linear_input_t *out)
 {
     const uint32_t *pair;
     int32_t i, exponent, largest = 141;
@@ -267,7 +267,7 @@ LINEAR_ITCM TINYSEC_NOINLINE void linear_input_far(const float *features, linear
 }
 
 /* An ordinary row's integer. Sets *beyond if it does not fit. */
-TINYSEC_INLINE int16_t linear_input_near(const float *features, int32_t i, const uint32_t *pair, int side, uint32_t *beyond)
+TINYSEC_INLINE int16_t linear_input_in_range(const float *features, int32_t i, const uint32_t *pair, int side, uint32_t *beyond)
 {
     const float sum = linear_input_feature(features, i + side) + linear_float_of(pair[side]);
     const uint32_t steps = linear_bits_of(sum) - linear_input_rounder(pair, side);
@@ -280,23 +280,31 @@ LINEAR_ITCM TINYSEC_NAKED uint32_t linear_input_convert(int16_t *out TINYSEC_UNU
     const float *features TINYSEC_UNUSED, const uint32_t *format TINYSEC_UNUSED)
 {
     __asm__(
-        "push {r4-r6, lr}\n"
+        "push {r4, lr}\n"
+#if 1
+        "pld [r2, #96]\n"
+        "pld [r2, #128]\n"
+#endif
+        "vldr s0, [r2, #4]\n"
+        "vldr s1, [r2, #0]\n"
+#if TINYSEC_IN_FLASH
+        "pld [r1, #96]\n"
+        "nop.w\n"
+#endif
+        "vldr s2, [r1, #4]\n"
+        "vldr s3, [r1, #0]\n"
         "ldr.w r3, [r2, #8]\n"
-        "vldr s2, [r2, #0]\n"
-        "vldr s3, [r2, #4]\n"
-        "vldr s0, [r1, #0]\n"
-        "vldr s1, [r1, #4]\n"
-        "vadd.f32 s8, s0, s2\n"
-        "vadd.f32 s9, s1, s3\n"
-        "vmov r5, s8\n"
-        "vmov r6, s9\n"
-        "pkhtb lr, r6, r5, asr #16\n"
-        "pkhbt r12, r5, r6, lsl #16\n"
-        "usad8 r4, lr, r3\n"
-        "eor.w r12, r12, #0x80008000\n"
-        "str.w r12, [r0, #0]\n"
-        "mov r0, r4\n"
-        "pop {r4-r6, pc}\n");
+        "vadd.f32 s0, s2, s0\n"
+        "vadd.f32 s1, s3, s1\n"
+        "vmov r12, s0\n"
+        "vmov lr, s1\n"
+        "pkhbt r4, lr, r12, lsl #16\n"
+        "pkhtb r12, r12, lr, asr #16\n"
+        "eor.w lr, r4, #0x80008000\n"
+        "usad8 r3, r12, r3\n"
+        "str.w lr, [r0, #0]\n"
+        "mov r0, r3\n"
+        "pop {r4, pc}\n");
 }
 #endif
 
@@ -311,13 +319,13 @@ TINYSEC_INLINE void linear_input(const float *features, linear_input_t *out)
     i = 0;
     pair = linear_input_format;
     for (; i + 1 < 2; i += 2, pair += 3) {
-        out->values[i + 0] = linear_input_near(features, i, pair, 0, &beyond);
-        out->values[i + 1] = linear_input_near(features, i, pair, 1, &beyond);
+        out->values[i + 0] = linear_input_in_range(features, i, pair, 0, &beyond);
+        out->values[i + 1] = linear_input_in_range(features, i, pair, 1, &beyond);
     }
 #endif
     out->exponent = out->invalid = 0;
     if (TINYSEC_RARELY(beyond)) {
-        linear_input_far(features, out);
+        linear_input_out_of_range(features, out);
     }
 }
 
@@ -327,14 +335,22 @@ LINEAR_ITCM TINYSEC_NAKED void linear_dense1_by2(int64_t *sums TINYSEC_UNUSED, c
     const uint32_t *stream TINYSEC_UNUSED, const int64_t *end TINYSEC_UNUSED)
 {
     __asm__(
-        "push.w {r0, r1, r2, r3, r4-r7, lr}\n"
+        "push {r0-r3, r4, r5, r6, r7, lr}\n"
         ".balign 8\n"
         "1:\n"
-        "ldmia.w r2!, {r4-r7}\n"
+        "ldmia.w r2!, {r4, r5, r6, r7}\n"
+#if 1
+        "pld [r2, #72]\n"
+        "nop.w\n"
+#endif
         "ldr r12, [r1], #4\n"
         "ldr r0, [r2], #4\n"
         "ldr r3, [r2], #4\n"
         "ldr lr, [r1], #4\n"
+#if 1
+        "pld [r2, #96]\n"
+        "nop.w\n"
+#endif
         "smlald r4, r5, r0, r12\n"
         "ldr r0, [r2], #4\n"
         "smlald r6, r7, r3, r12\n"
@@ -344,12 +360,12 @@ LINEAR_ITCM TINYSEC_NAKED void linear_dense1_by2(int64_t *sums TINYSEC_UNUSED, c
         "smlald r6, r7, r3, lr\n"
         "ldr.w r1, [sp, #4]\n"
         "ldr.w r3, [sp, #12]\n"
-        "stmia.w r0!, {r4-r7}\n"
+        "stmia.w r0!, {r4, r5, r6, r7}\n"
         "str.w r0, [sp]\n"
         "cmp r0, r3\n"
         "bne.w 1b\n"
         "add sp, #16\n"
-        "pop.w {r4-r7, pc}\n");
+        "pop {r4, r5, r6, r7, pc}\n");
 }
 #else
 TINYSEC_NOINLINE void linear_dense1_by2(int64_t *sums, const int16_t *x, const uint32_t *stream, const int64_t *end)
@@ -437,28 +453,28 @@ TINYSEC_INLINE uint32_t linear_short(int64_t *scores, const int16_t *inputs, int
         "push {r4, r5, r6, r7}\n"
         "mov r3, #0\n"
         "msr APSR_nzcvq, r3\n"
-        "ldr.w r3, [r1, #0]\n"
-        "ldr.w r12, [r2, #0]\n"
-        "ldr.w r4, [r2, #4]\n"
+        "ldr.w r3, [r2, #4]\n"
+        "ldr.w r12, [r1, #0]\n"
+        "ldr.w r4, [r2, #0]\n"
+        "smlad r4, r3, r12, r4\n"
+        "mov r3, #0\n"
         "ldr.w r5, [r2, #8]\n"
-        "smlad r12, r4, r3, r12\n"
         "ldr.w r6, [r2, #12]\n"
-        "str.w r12, [r0, #0]\n"
-        "mov r7, #0\n"
-        "smlad r5, r6, r3, r5\n"
-        "cmp r12, #0\n"
+        "asr r7, r4, #31\n"
+        "str.w r4, [r0, #0]\n"
+        "cmp r4, #0\n"
         "it gt\n"
-        "movgt r7, #1\n"
-        "asr r4, r12, #31\n"
-        "str.w r4, [r0, #4]\n"
-        "bic r12, r12, r12, asr #31\n"
+        "movgt r3, #1\n"
+        "smlad r5, r6, r12, r5\n"
         "str.w r5, [r0, #8]\n"
-        "cmp r5, r12\n"
+        "bic r4, r4, r4, asr #31\n"
+        "cmp r5, r4\n"
         "it gt\n"
-        "movgt r7, #2\n"
-        "asr r6, r5, #31\n"
-        "str.w r6, [r0, #12]\n"
-        "mov r2, r7\n"
+        "movgt r3, #2\n"
+        "asr r12, r5, #31\n"
+        "str.w r7, [r0, #4]\n"
+        "mov r2, r3\n"
+        "str.w r12, [r0, #12]\n"
         "mrs r3, APSR\n"
         "pop {r4, r5, r6, r7}\n"
         : "+r"(table_then_winner), "=r"(flags)
@@ -484,41 +500,41 @@ TINYSEC_INLINE uint32_t linear_short_floats(int64_t *scores, const float *inputs
         "push {r4, r5, r6, r7}\n"
         "mov r3, #0\n"
         "msr APSR_nzcvq, r3\n"
-        "vldr s0, [r1, #0]\n"
-        "vldr s2, [r1, #4]\n"
+        "vldr s0, [r2, #4]\n"
         "vldr s1, [r2, #0]\n"
-        "vldr s3, [r2, #4]\n"
-        "vadd.f32 s0, s0, s1\n"
-        "ldr.w r3, [r2, #8]\n"
-        "vadd.f32 s2, s2, s3\n"
-        "ldr.w r12, [r2, #12]\n"
-        "ldr.w r4, [r2, #16]\n"
-        "vmov r5, s0\n"
-        "vmov r6, s2\n"
-        "pkhtb r7, r6, r5, asr #16\n"
-        "pkhbt r5, r5, r6, lsl #16\n"
-        "ldr.w r6, [r2, #20]\n"
-        "usad8 r7, r7, r3\n"
-        "eor r5, r5, #0x80008000\n"
-        "smlad r12, r4, r5, r12\n"
+        "vldr s2, [r1, #4]\n"
+        "vldr s3, [r1, #0]\n"
         "ldr.w r3, [r2, #24]\n"
-        "str.w r12, [r0, #0]\n"
-        "mov r4, #0\n"
-        "smlad r6, r3, r5, r6\n"
-        "cmp r12, #0\n"
-        "it gt\n"
-        "movgt r4, #1\n"
-        "str.w r6, [r0, #8]\n"
-        "asr r3, r12, #31\n"
+        "vadd.f32 s0, s2, s0\n"
+        "ldr.w r12, [r2, #16]\n"
+        "vadd.f32 s1, s3, s1\n"
+        "ldr.w r4, [r2, #8]\n"
+        "vmov r5, s0\n"
+        "vmov r6, s1\n"
+        "pkhbt r7, r6, r5, lsl #16\n"
+        "pkhtb r5, r5, r6, asr #16\n"
+        "ldr.w r6, [r2, #12]\n"
+        "usad8 r4, r5, r4\n"
+        "eor.w r5, r7, #0x80008000\n"
+        "smlad r6, r12, r5, r6\n"
+        "mov r12, #0\n"
+        "ldr.w r7, [r2, #20]\n"
+        "str.w r6, [r0, #0]\n"
+        "smlad r7, r3, r5, r7\n"
+        "cmp r6, #0\n"
+        "usat r4, #0, r4\n"
+        "asr r3, r6, #31\n"
+        "bic r6, r6, r6, asr #31\n"
         "str.w r3, [r0, #4]\n"
-        "bic r12, r12, r12, asr #31\n"
-        "usat r7, #0, r7\n"
-        "cmp r6, r12\n"
         "it gt\n"
-        "movgt r4, #2\n"
-        "asr r5, r6, #31\n"
-        "str.w r5, [r0, #12]\n"
-        "mov r2, r4\n"
+        "movgt r12, #1\n"
+        "cmp r7, r6\n"
+        "it gt\n"
+        "movgt r12, #2\n"
+        "asr r3, r7, #31\n"
+        "str.w r3, [r0, #12]\n"
+        "mov r2, r12\n"
+        "str.w r7, [r0, #8]\n"
         "mrs r3, APSR\n"
         "pop {r4, r5, r6, r7}\n"
         : "+r"(table_then_winner), "=r"(flags)
@@ -567,7 +583,7 @@ TINYSEC_INLINE int32_t linear_precise_input_scaled(float centred, int32_t step)
 }
 
 /* A row beyond the calibrated range: find the least exponent at which it fits. */
-TINYSEC_NOINLINE void linear_precise_input_far(const float *features, linear_precise_input_t *out)
+TINYSEC_NOINLINE void linear_precise_input_out_of_range(const float *features, linear_precise_input_t *out)
 {
     const uint32_t *pair;
     int32_t i, exponent, largest = 157;
@@ -593,7 +609,7 @@ TINYSEC_NOINLINE void linear_precise_input_far(const float *features, linear_pre
 }
 
 /* An ordinary row's integer. Sets *beyond if it does not fit. */
-TINYSEC_INLINE int32_t linear_precise_input_near(const float *features, int32_t i, const uint32_t *pair, int side, uint32_t *beyond)
+TINYSEC_INLINE int32_t linear_precise_input_in_range(const float *features, int32_t i, const uint32_t *pair, int side, uint32_t *beyond)
 {
     const float steps = linear_precise_input_centred(features, i, pair, side) * linear_float_of(pair[2 * side + 1]);
     const uint32_t bits = linear_bits_of(steps);
@@ -610,12 +626,12 @@ TINYSEC_INLINE void linear_precise_input(const float *features, linear_precise_i
     i = 0;
     pair = linear_precise_input_format;
     for (; i + 1 < 2; i += 2, pair += 4) {
-        out->values[i + 0] = linear_precise_input_near(features, i, pair, 0, &beyond);
-        out->values[i + 1] = linear_precise_input_near(features, i, pair, 1, &beyond);
+        out->values[i + 0] = linear_precise_input_in_range(features, i, pair, 0, &beyond);
+        out->values[i + 1] = linear_precise_input_in_range(features, i, pair, 1, &beyond);
     }
     out->exponent = out->invalid = 0;
     if (TINYSEC_RARELY(beyond)) {
-        linear_precise_input_far(features, out);
+        linear_precise_input_out_of_range(features, out);
     }
 }
 
@@ -625,14 +641,22 @@ TINYSEC_NAKED void linear_precise_dense1_by2(int64_t *sums TINYSEC_UNUSED, const
     const uint32_t *stream TINYSEC_UNUSED, const int64_t *end TINYSEC_UNUSED)
 {
     __asm__(
-        "push.w {r0, r1, r2, r3, r4-r7, lr}\n"
+        "push {r0-r3, r4, r5, r6, r7, lr}\n"
         ".balign 8\n"
         "1:\n"
-        "ldmia.w r2!, {r4-r7}\n"
+        "ldmia.w r2!, {r4, r5, r6, r7}\n"
+#if 1
+        "pld [r2, #72]\n"
+        "nop.w\n"
+#endif
         "ldr r12, [r1], #4\n"
         "ldr r0, [r2], #4\n"
         "ldr r3, [r2], #4\n"
         "ldr lr, [r1], #4\n"
+#if 1
+        "pld [r2, #96]\n"
+        "nop.w\n"
+#endif
         "smlal r4, r5, r0, r12\n"
         "ldr r0, [r2], #4\n"
         "smlal r6, r7, r3, r12\n"
@@ -642,12 +666,12 @@ TINYSEC_NAKED void linear_precise_dense1_by2(int64_t *sums TINYSEC_UNUSED, const
         "smlal r6, r7, r3, lr\n"
         "ldr.w r1, [sp, #4]\n"
         "ldr.w r3, [sp, #12]\n"
-        "stmia.w r0!, {r4-r7}\n"
+        "stmia.w r0!, {r4, r5, r6, r7}\n"
         "str.w r0, [sp]\n"
         "cmp r0, r3\n"
         "bne.w 1b\n"
         "add sp, #16\n"
-        "pop.w {r4-r7, pc}\n");
+        "pop {r4, r5, r6, r7, pc}\n");
 }
 #else
 TINYSEC_NOINLINE void linear_precise_dense1_by2(int64_t *sums, const int32_t *x, const uint32_t *stream, const int64_t *end)
@@ -710,7 +734,7 @@ TINYSEC_INLINE int linear_precise_failed(const linear_precise_scratch_t *s)
 }
 
 /* The rare rows: out of range, or invalid. */
-LINEAR_ITCM TINYSEC_NOINLINE int32_t linear_classify_far(linear_scratch_t *s, const linear_input_t *input)
+LINEAR_ITCM TINYSEC_NOINLINE int32_t linear_classify_out_of_range(linear_scratch_t *s, const linear_input_t *input)
 {
     if (input->invalid) {
         return -1;
@@ -732,7 +756,7 @@ TINYSEC_INLINE int32_t linear_classify(linear_scratch_t *s, const linear_input_t
         return linear_failed(s) ? -1 : linear_decide(s->sums);
 #endif
     }
-    return linear_classify_far(s, input);
+    return linear_classify_out_of_range(s, input);
 }
 
 LINEAR_ITCM void linear_quantize(const float *features, linear_input_t *out)

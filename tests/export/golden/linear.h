@@ -14,7 +14,7 @@ extern "C" {
 #define LINEAR_N_FEATURES 2
 #define LINEAR_N_CLASSES 3
 #define LINEAR_N_SCORES 2
-#define LINEAR_MODEL_ID 0xF6DAB6EAu
+#define LINEAR_MODEL_ID 0x2B272DFDu
 
 /* Each class's index. */
 enum {
