@@ -6,19 +6,8 @@
 #endif
 
 /* Define these as section attributes to put the hot code and weights in fast memory. */
-#ifdef DETECTOR_DTCM
-#define TINYSEC_IN_FLASH 0
-#else
-#define TINYSEC_IN_FLASH 1
-#endif
 #ifndef DETECTOR_ITCM
 #define DETECTOR_ITCM
-#endif
-#ifndef DETECTOR_DTCM
-#define DETECTOR_DTCM
-#endif
-#ifndef DETECTOR_AXI
-#define DETECTOR_AXI
 #endif
 
 #if defined(__BYTE_ORDER__) && __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
@@ -31,69 +20,22 @@
 #if defined(__GNUC__) && defined(__ARM_ARCH_7EM__) && !defined(TINYSEC_PORTABLE) \
     && !defined(__PIC__) && !defined(__FDPIC__) && !defined(__ARM_RWPI)
 #define TINYSEC_DSP 1
-#define TINYSEC_Q_FLAG 0x08000000u /* in APSR: something has saturated or overflowed */
 #pragma GCC diagnostic ignored "-Woverlength-strings" /* for assembly; both compilers take it */
 #else
 #define TINYSEC_DSP 0
 #endif
-#if TINYSEC_DSP && defined(__ARM_FP)
-#define TINYSEC_FPU 1
-#else
-#define TINYSEC_FPU 0
-#endif
 
 #ifdef __GNUC__
-#define TINYSEC_ALIGNED(bytes) __attribute__((aligned(bytes)))
 #define TINYSEC_INLINE static inline __attribute__((always_inline, unused))
 #define TINYSEC_NOINLINE static __attribute__((noinline, unused))
-#define TINYSEC_NOT_INLINED __attribute__((noinline))
-#define TINYSEC_UNUSED __attribute__((unused))
 #define TINYSEC_RARELY(condition) __builtin_expect(!!(condition), 0)
 #define TINYSEC_COPY __builtin_memcpy
 #else
 #include <string.h>
-#define TINYSEC_ALIGNED(bytes)
 #define TINYSEC_INLINE static inline
 #define TINYSEC_NOINLINE static
-#define TINYSEC_NOT_INLINED
-#define TINYSEC_UNUSED
 #define TINYSEC_RARELY(condition) (condition)
 #define TINYSEC_COPY memcpy
-#endif
-
-/* A naked function has no frame, so any code that a flag adds to it would damage its caller's. */
-#if TINYSEC_DSP
-#if __has_attribute(no_stack_protector)
-#define TINYSEC_NO_CANARY no_stack_protector
-#else
-#define TINYSEC_NO_CANARY optimize("no-stack-protector")
-#endif
-#if __has_attribute(no_profile_instrument_function)
-#define TINYSEC_NO_COUNTERS no_profile_instrument_function
-#else
-#define TINYSEC_NO_COUNTERS
-#endif
-#if __has_attribute(no_sanitize_coverage)
-#define TINYSEC_NO_TRACE no_sanitize_coverage
-#else
-#define TINYSEC_NO_TRACE
-#endif
-#define TINYSEC_NAKED static __attribute__((naked, noinline, aligned(8), no_instrument_function, \
-    TINYSEC_NO_CANARY, TINYSEC_NO_COUNTERS, TINYSEC_NO_TRACE))
-#endif
-
-#if TINYSEC_DSP && !defined(__clang__) && __GNUC__ >= 8 && defined(__OPTIMIZE__)
-#define TINYSEC_PRAGMA(text) _Pragma(#text)
-#define TINYSEC_UNROLL(times) TINYSEC_PRAGMA(GCC unroll times)
-#else
-#define TINYSEC_UNROLL(times)
-#endif
-
-/* Marks a point that one call passes at most so many times, for the worst-case analysis. */
-#if TINYSEC_DSP
-#define TINYSEC_AT_MOST(times) __asm__ volatile("detector_at_most_" #times "_%=:" ::)
-#else
-#define TINYSEC_AT_MOST(times) (void)0
 #endif
 
 TINYSEC_INLINE uint32_t detector_bits_of(float value)
@@ -140,17 +82,15 @@ TINYSEC_INLINE uint32_t detector_digest(uint32_t state, int64_t value)
     return (state * 31u + (uint32_t)value) * 31u + (uint32_t)((uint64_t)value >> 32);
 }
 
+/* The labels' text, in one object so that the CRC covers it. */
 static const struct {
-    char of0[2];
-    char of1[2];
+    char of0[2], of1[2];
 } detector_label_text = {
-    "0",
-    "1",
+    "0", "1",
 };
 
 const char * const detector_labels[2] = {
-    detector_label_text.of0,
-    detector_label_text.of1
+    detector_label_text.of0, detector_label_text.of1
 };
 
 /* Looks at the bits, so that it holds under -ffast-math too. */
@@ -375,8 +315,7 @@ static const struct {
     0x0,0x1db71064,0x3b6e20c8,0x26d930ac,0x76dc4190,0x6b6b51f4,0x4db26158,0x5005713c,
     0xedb88320,0xf00f9344,0xd6d6a3e8,0xcb61b38c,0x9b64c2b0,0x86d3d2d4,0xa00ae278,0xbdbdf21c
     },
-    { detector_label_text.of0,
-      detector_label_text.of1 },
+    { detector_label_text.of0, detector_label_text.of1 },
 };
 
 typedef struct {

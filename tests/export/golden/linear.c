@@ -5,20 +5,17 @@
 #error "This model is too large for this core's addresses. Export it with --max-flash, or with fewer features."
 #endif
 
-/* Define these as section attributes to put the hot code and weights in fast memory. */
 #ifdef LINEAR_DTCM
 #define TINYSEC_IN_FLASH 0
 #else
 #define TINYSEC_IN_FLASH 1
 #endif
+/* Define these as section attributes to put the hot code and weights in fast memory. */
 #ifndef LINEAR_ITCM
 #define LINEAR_ITCM
 #endif
 #ifndef LINEAR_DTCM
 #define LINEAR_DTCM
-#endif
-#ifndef LINEAR_AXI
-#define LINEAR_AXI
 #endif
 
 #if defined(__BYTE_ORDER__) && __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
@@ -89,13 +86,6 @@
 #define TINYSEC_UNROLL(times)
 #endif
 
-/* Marks a point that one call passes at most so many times, for the worst-case analysis. */
-#if TINYSEC_DSP
-#define TINYSEC_AT_MOST(times) __asm__ volatile("linear_at_most_" #times "_%=:" ::)
-#else
-#define TINYSEC_AT_MOST(times) (void)0
-#endif
-
 TINYSEC_INLINE uint32_t linear_bits_of(float value)
 {
     uint32_t bits;
@@ -108,23 +98,6 @@ TINYSEC_INLINE float linear_float_of(uint32_t bits)
     float value;
     TINYSEC_COPY(&value, &bits, sizeof value);
     return value;
-}
-
-/* The number of bits up to the highest one that is set. */
-TINYSEC_INLINE int32_t linear_bit_length(uint64_t value)
-{
-#if TINYSEC_DSP
-    return value ? 64 - __builtin_clzll(value) : 0;
-#else
-    int32_t length = 0, half;
-    for (half = 32; half > 0; half >>= 1) {
-        if (value >> half) {
-            value >>= half;
-            length += half;
-        }
-    }
-    return length + (int32_t)value;
-#endif
 }
 
 /* The self-test makes its inputs from noise, and keeps one digest of the answers. */
@@ -140,14 +113,11 @@ TINYSEC_INLINE uint32_t linear_digest(uint32_t state, int64_t value)
     return (state * 31u + (uint32_t)value) * 31u + (uint32_t)((uint64_t)value >> 32);
 }
 
+/* The labels' text, in one object so that the CRC covers it. */
 static const struct {
-    char of0[6];
-    char of1[4];
-    char of2[6];
+    char of0[6], of1[4], of2[6];
 } linear_label_text = {
-    "clean",
-    "jam",
-    "spoof",
+    "clean", "jam", "spoof",
 };
 
 static const uint32_t linear_input_format[3] TINYSEC_ALIGNED(8) LINEAR_DTCM = {
@@ -177,9 +147,7 @@ static const uint32_t linear_precise_dense1_w0[9] TINYSEC_ALIGNED(8) = {
 };
 
 const char * const linear_labels[3] = {
-    linear_label_text.of0,
-    linear_label_text.of1,
-    linear_label_text.of2
+    linear_label_text.of0, linear_label_text.of1, linear_label_text.of2
 };
 
 /* value / 2^amount, rounded down, for any amount that is not negative. */
@@ -902,9 +870,7 @@ static const struct {
     0x0,0x1db71064,0x3b6e20c8,0x26d930ac,0x76dc4190,0x6b6b51f4,0x4db26158,0x5005713c,
     0xedb88320,0xf00f9344,0xd6d6a3e8,0xcb61b38c,0x9b64c2b0,0x86d3d2d4,0xa00ae278,0xbdbdf21c
     },
-    { linear_label_text.of0,
-      linear_label_text.of1,
-      linear_label_text.of2 },
+    { linear_label_text.of0, linear_label_text.of1, linear_label_text.of2 },
 };
 
 typedef struct {

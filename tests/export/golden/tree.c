@@ -6,19 +6,11 @@
 #endif
 
 /* Define these as section attributes to put the hot code and weights in fast memory. */
-#ifdef TREE_DTCM
-#define TINYSEC_IN_FLASH 0
-#else
-#define TINYSEC_IN_FLASH 1
-#endif
 #ifndef TREE_ITCM
 #define TREE_ITCM
 #endif
 #ifndef TREE_DTCM
 #define TREE_DTCM
-#endif
-#ifndef TREE_AXI
-#define TREE_AXI
 #endif
 
 #if defined(__BYTE_ORDER__) && __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
@@ -31,23 +23,15 @@
 #if defined(__GNUC__) && defined(__ARM_ARCH_7EM__) && !defined(TINYSEC_PORTABLE) \
     && !defined(__PIC__) && !defined(__FDPIC__) && !defined(__ARM_RWPI)
 #define TINYSEC_DSP 1
-#define TINYSEC_Q_FLAG 0x08000000u /* in APSR: something has saturated or overflowed */
 #pragma GCC diagnostic ignored "-Woverlength-strings" /* for assembly; both compilers take it */
 #else
 #define TINYSEC_DSP 0
-#endif
-#if TINYSEC_DSP && defined(__ARM_FP)
-#define TINYSEC_FPU 1
-#else
-#define TINYSEC_FPU 0
 #endif
 
 #ifdef __GNUC__
 #define TINYSEC_ALIGNED(bytes) __attribute__((aligned(bytes)))
 #define TINYSEC_INLINE static inline __attribute__((always_inline, unused))
 #define TINYSEC_NOINLINE static __attribute__((noinline, unused))
-#define TINYSEC_NOT_INLINED __attribute__((noinline))
-#define TINYSEC_UNUSED __attribute__((unused))
 #define TINYSEC_RARELY(condition) __builtin_expect(!!(condition), 0)
 #define TINYSEC_COPY __builtin_memcpy
 #else
@@ -55,38 +39,8 @@
 #define TINYSEC_ALIGNED(bytes)
 #define TINYSEC_INLINE static inline
 #define TINYSEC_NOINLINE static
-#define TINYSEC_NOT_INLINED
-#define TINYSEC_UNUSED
 #define TINYSEC_RARELY(condition) (condition)
 #define TINYSEC_COPY memcpy
-#endif
-
-/* A naked function has no frame, so any code that a flag adds to it would damage its caller's. */
-#if TINYSEC_DSP
-#if __has_attribute(no_stack_protector)
-#define TINYSEC_NO_CANARY no_stack_protector
-#else
-#define TINYSEC_NO_CANARY optimize("no-stack-protector")
-#endif
-#if __has_attribute(no_profile_instrument_function)
-#define TINYSEC_NO_COUNTERS no_profile_instrument_function
-#else
-#define TINYSEC_NO_COUNTERS
-#endif
-#if __has_attribute(no_sanitize_coverage)
-#define TINYSEC_NO_TRACE no_sanitize_coverage
-#else
-#define TINYSEC_NO_TRACE
-#endif
-#define TINYSEC_NAKED static __attribute__((naked, noinline, aligned(8), no_instrument_function, \
-    TINYSEC_NO_CANARY, TINYSEC_NO_COUNTERS, TINYSEC_NO_TRACE))
-#endif
-
-#if TINYSEC_DSP && !defined(__clang__) && __GNUC__ >= 8 && defined(__OPTIMIZE__)
-#define TINYSEC_PRAGMA(text) _Pragma(#text)
-#define TINYSEC_UNROLL(times) TINYSEC_PRAGMA(GCC unroll times)
-#else
-#define TINYSEC_UNROLL(times)
 #endif
 
 /* Marks a point that one call passes at most so many times, for the worst-case analysis. */
@@ -95,37 +49,6 @@
 #else
 #define TINYSEC_AT_MOST(times) (void)0
 #endif
-
-TINYSEC_INLINE uint32_t tree_bits_of(float value)
-{
-    uint32_t bits;
-    TINYSEC_COPY(&bits, &value, sizeof bits);
-    return bits;
-}
-
-TINYSEC_INLINE float tree_float_of(uint32_t bits)
-{
-    float value;
-    TINYSEC_COPY(&value, &bits, sizeof value);
-    return value;
-}
-
-/* The number of bits up to the highest one that is set. */
-TINYSEC_INLINE int32_t tree_bit_length(uint64_t value)
-{
-#if TINYSEC_DSP
-    return value ? 64 - __builtin_clzll(value) : 0;
-#else
-    int32_t length = 0, half;
-    for (half = 32; half > 0; half >>= 1) {
-        if (value >> half) {
-            value >>= half;
-            length += half;
-        }
-    }
-    return length + (int32_t)value;
-#endif
-}
 
 /* The self-test makes its inputs from noise, and keeps one digest of the answers. */
 TINYSEC_INLINE uint32_t tree_noise(uint32_t index)
@@ -140,14 +63,11 @@ TINYSEC_INLINE uint32_t tree_digest(uint32_t state, int64_t value)
     return (state * 31u + (uint32_t)value) * 31u + (uint32_t)((uint64_t)value >> 32);
 }
 
+/* The labels' text, in one object so that the CRC covers it. */
 static const struct {
-    char of0[6];
-    char of1[4];
-    char of2[6];
+    char of0[6], of1[4], of2[6];
 } tree_label_text = {
-    "clean",
-    "jam",
-    "spoof",
+    "clean", "jam", "spoof",
 };
 
 static const uint32_t tree_tops0[2] TINYSEC_ALIGNED(8) TREE_DTCM = {
@@ -168,15 +88,11 @@ static const uint8_t tree_runs[2] TINYSEC_ALIGNED(8) TREE_DTCM = {
 };
 
 const char * const tree_labels[3] = {
-    tree_label_text.of0,
-    tree_label_text.of1,
-    tree_label_text.of2
+    tree_label_text.of0, tree_label_text.of1, tree_label_text.of2
 };
 
 static const uint32_t * const tree_groups[3] = {
-    tree_tops0 + 0,
-    tree_tails0 + 6,
-    NULL
+    tree_tops0 + 0, tree_tails0 + 6, NULL
 };
 
 /* An element of an array whose element zero would be `place` bytes from the base. */
@@ -464,12 +380,8 @@ static const struct {
     0x0,0x1db71064,0x3b6e20c8,0x26d930ac,0x76dc4190,0x6b6b51f4,0x4db26158,0x5005713c,
     0xedb88320,0xf00f9344,0xd6d6a3e8,0xcb61b38c,0x9b64c2b0,0x86d3d2d4,0xa00ae278,0xbdbdf21c
     },
-    { tree_label_text.of0,
-      tree_label_text.of1,
-      tree_label_text.of2 },
-    { tree_tops0 + 0,
-      tree_tails0 + 6,
-      NULL },
+    { tree_label_text.of0, tree_label_text.of1, tree_label_text.of2 },
+    { tree_tops0 + 0, tree_tails0 + 6, NULL },
 };
 
 typedef struct {

@@ -1,7 +1,9 @@
 """Wrap a program's code in a header, a source file, a CMake project and a manifest."""
 
+import re
 import zlib
 from importlib.metadata import version
+from typing import Any
 
 import numpy as np
 
@@ -41,7 +43,8 @@ def emit(
             "type": c_type(constant.values.dtype),
             "symbol": constant.symbol,
             "count": constant.values.size,
-            "align": constant.align,
+            "align": constant.align if constant.align > constant.values.itemsize else 0,
+            "description": c_comment(constant.description),
             "section": macros.get(placed.constants[constant.symbol], ""),
             "body": c_initializer(constant.values),
         }
@@ -76,16 +79,33 @@ def emit(
         total_bytes=sum(objects),
         largest_bytes=max(objects),
         code=code,
+        prelude=_prelude(code, arrays, context, board.memories[placed.code["code"]].zero_wait),
         crc=zlib.crc32(b"".join(stored)),
-        fits_itcm=board.memories[placed.code["code"]].zero_wait,
         crc_table=c_initializer(_crc_by_nibble()),
         **fast,
     )
-    cmake = context.render("export.cmake.j2", cmsis_nn=code.details.get("cmsis_nn_sources"), **fast)
+    cmake = context.render(
+        "export.cmake.j2",
+        cmsis_nn=code.details.get("cmsis_nn_sources"),
+        optimize=options.optimize,
+        **fast,
+    )
     sources = {f"{options.name}.h": header, f"{options.name}.c": source, "CMakeLists.txt": cmake}
     if fast["rams"]:
         sources[f"{options.name}.ld"] = context.render("export.ld.j2", board=board, **fast)
     return Bundle(manifest, model, program, sources)
+
+
+def _prelude(code: Code, arrays: list[dict[str, Any]], context: Context, fits_itcm: bool) -> str:
+    """Only the macros and helpers that the export uses, and those that they use in turn."""
+    users = [code.source, *(table.condition for table in code.addresses)]
+    users += [array["section"] + " TINYSEC_ALIGNED" * bool(array["align"]) for array in arrays]
+    used = {"TINYSEC_NOINLINE", *re.findall(r"\w+", " ".join(users))}
+    while True:
+        prelude = context.render("prelude.c.j2", used=used, fits_itcm=fits_itcm)
+        if used >= (words := set(re.findall(r"\w+", prelude))):
+            return prelude
+        used |= words
 
 
 def _manifest(

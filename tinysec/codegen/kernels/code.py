@@ -39,6 +39,7 @@ class Constant:
     values: Array
     heat: float = 1.0  # expected reads of each byte in one inference
     align: int = 8
+    description: str = ""  # what it holds, printed above it for a reviewer
 
 
 @dataclass(frozen=True)

@@ -27,8 +27,8 @@ class LayerContext(Context):
     def symbol(self) -> str:
         return f"{self.prefix}_{self.step}"
 
-    def constant(self, name: str, values: Array) -> Constant:
-        return Constant(f"{self.symbol}_{name}", values, self.heat)
+    def constant(self, name: str, values: Array, description: str = "") -> Constant:
+        return Constant(f"{self.symbol}_{name}", values, self.heat, description=description)
 
     def report(self, description: str, *helpers: str, macs: int = 0) -> tuple[Layer, ...]:
         """The layer's row in the bench's table. Its other functions end in ``helpers``."""

@@ -118,7 +118,8 @@ def _embedded(
     """The classifier under a prefix of its own, with what the emitter would have given it."""
     context = replace(outer, name=f"{outer.name}_core", needs_scores=True)
     code = generate(model, program, context)
-    prelude = outer.render("prelude.c.j2", fits_itcm=True)
+    used = set(re.findall(r"\w+", code.source.replace(context.name, outer.name)))
+    prelude = outer.render("prelude.c.j2", used=used, fits_itcm=True)
     values = {
         "code": code,
         "types": _uncommented(code.types),
