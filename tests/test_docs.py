@@ -10,8 +10,12 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
 RUNNERS = {"sh": ("sh", "-ec"), "python": (sys.executable, "-c")}
+
+
+def short_name(page):
+    return page.relative_to(ROOT).as_posix()
 
 
 def examples(page):
@@ -43,7 +47,7 @@ def after_demo(emulator, tmp_path_factory):
 @pytest.mark.parametrize(
     "page",
     [page for page in PAGES if any(language in RUNNERS for language, _ in examples(page))],
-    ids=lambda page: page.name,
+    ids=short_name,
 )
 def test_examples_run(page, after_demo, tmp_path):
     shutil.copytree(after_demo, tmp_path, dirs_exist_ok=True)
@@ -56,7 +60,7 @@ def test_examples_run(page, after_demo, tmp_path):
             run(["cc", "-Wall", "-Werror", *includes, "-c", "example.c"], tmp_path)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=short_name)
 def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
         path = page.parent / target if target else page

@@ -34,7 +34,7 @@ void led_set(int pin, bool lit);
 void uart_put(uint8_t byte);
 uint8_t uart_get(bool may_sleep);
 
-/* frame.c. docs/boards.md describes the protocol. */
+/* frame.c. docs/internals/protocol.md describes the protocol. */
 typedef struct {
     uint32_t crc; /* of all that follows */
     uint8_t command;

@@ -1,4 +1,4 @@
-"""An export's worst case. docs/timing.md says how it is found."""
+"""An export's worst case. docs/internals/timing.md says how it is found."""
 
 from copy import copy
 

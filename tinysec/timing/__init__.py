@@ -1,1 +1,1 @@
-"""The Cortex-M7 timing model. docs/timing.md describes the method."""
+"""The Cortex-M7 timing model. docs/internals/timing.md describes the method."""
