@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -68,3 +69,29 @@ def test_links_lead_somewhere(page):
         if anchor:
             titles = re.findall(r"^#+ (.*)", path.read_text("utf-8"), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", t).lower().replace(" ", "-") for t in titles]
+
+
+def architecture(title):
+    """The rows of the table in that section, each as the names that it sets in backticks."""
+    text = (ROOT / "docs/architecture.md").read_text("utf-8")
+    section = text.split(f"## {title}\n")[1].split("\n## ")[0]
+    rows = [line.split("|")[1:-1] for line in section.splitlines() if line.startswith("|")]
+    return [[re.findall("`(.*?)`", cell) for cell in row] for row in rows[2:]]
+
+
+def test_the_architecture_lists_the_parts_in_their_layers():
+    settings = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))
+    layers = settings["tool"]["importlinter"]["contracts"][0]["layers"]
+    listed = [" | ".join(parts) for parts, _ in architecture("The parts")]
+    assert ["__main__", *listed] == layers
+
+
+def test_the_files_to_touch_exist_and_hold_what_is_named():
+    rows = architecture("What to touch")
+    assert rows
+    for _, paths, names in rows:
+        assert paths
+        assert [path for path in paths if not (ROOT / path).exists()] == []
+        files = [ROOT / path for path in paths if (ROOT / path).is_file()]
+        text = "".join(file.read_text("utf-8") for file in files)
+        assert [name for name in names if name.isupper() and name not in text] == []

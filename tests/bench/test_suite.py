@@ -17,7 +17,7 @@ def test_the_seed_draws_the_random_shapes():
 def test_it_writes_its_figures_into_the_pages(cli, emulator, tmp_path):
     (tmp_path / "docs").mkdir()
     (tmp_path / "README.md").write_text("Top\n<!-- headline -->\nstale\n<!-- /headline -->\nEnd\n")
-    shutil.copy(CHECKOUT / "docs/benchmarks.md", tmp_path / "docs")
+    shutil.copy(CHECKOUT / "docs/results.md", tmp_path / "docs")
     ran = cli("suite", "--only", "lr, random 1", "--jobs", 1, "--write", tmp_path, "--json")
     (workload,) = json.loads(ran.stdout)["workloads"]
     flash = workload["placements"]["flash"]
@@ -33,8 +33,8 @@ def test_it_writes_its_figures_into_the_pages(cli, emulator, tmp_path):
     assert "stale" not in readme
     assert "modelled" in readme
     assert f"| {lead:.2f}x" in readme
-    assert f"| {lead:.2f}x" in (tmp_path / "docs/benchmarks.md").read_text()
-    assert (tmp_path / "docs/benchmarks.png").read_bytes().startswith(b"\x89PNG")
+    assert f"| {lead:.2f}x" in (tmp_path / "docs/results.md").read_text()
+    assert (tmp_path / "docs/results.png").read_bytes().startswith(b"\x89PNG")
 
 
 def test_it_refuses_early(cli, tmp_path):

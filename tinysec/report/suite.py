@@ -20,11 +20,11 @@ from tinysec.run import toolchain
 from tinysec.support.errors import TinysecError
 from tinysec.support.files import replacing
 
-_PLOT = "docs/benchmarks.png"
+_PLOT = "docs/results.png"
 # Each table replaces the text between <!-- NAME --> and <!-- /NAME -->.
 _PAGES = {
     "README.md": ("headline",),
-    "docs/benchmarks.md": ("families", "float", "size", "cost", "refusals"),
+    "docs/results.md": ("families", "float", "size", "cost", "refusals"),
 }
 # Each figure's result, and in it the lead's placement and input, and whether the caches are cold.
 _FIGURES = {

@@ -130,11 +130,11 @@ def _check_board_id(probe: Any, board: Board) -> None:
         raise TinysecError(
             f"The probe does not say which board it is on, so this may not be a {board.name}. "
             f"{_UNTOUCHED} Close other debuggers and update the ST-LINK's firmware. For a probe "
-            "on a cable, use a board file with `stlink_board_ids = []` (docs/boards.md)."
+            "on a cable, use a board file with `stlink_board_ids = []` (docs/board-files.md)."
         )
     raise TinysecError(
         f"This is a {name}, not a {board.name}. {_UNTOUCHED} Connect that board, or describe "
-        "this one in a file for --board (docs/boards.md)."
+        "this one in a file for --board (docs/board-files.md)."
     )
 
 

@@ -29,7 +29,7 @@ def require_firmware(board: Board) -> Board:
     except ValueError as error:
         raise TinysecError(
             f"The firmware cannot start {board.name}: it {error}. `export` and `bench` need no "
-            "firmware, so link the export into a project for that board, or see docs/boards.md."
+            "firmware, so link the export into your own project, or see docs/board-files.md."
         ) from error
     return board
 

@@ -214,7 +214,7 @@ def load_board(name_or_path: str | Path = DEFAULT_BOARD) -> Board:
             defaults = defaults | {"memories": implied}
         board: Board = convert(_merge(defaults, table), Board, "")
     except ValueError as error:
-        raise TinysecError(f"Board file {path}: {error}. See docs/boards.md.") from error
+        raise TinysecError(f"Board file {path}: {error}. See docs/board-files.md.") from error
     return board
 
 

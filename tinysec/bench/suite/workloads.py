@@ -60,7 +60,7 @@ def workloads(tables: Path | None, *seeds: int) -> list[Workload]:
     if tables:
         for name in ("spectral_scan/train.csv", "spectral_scan/test.csv", "opssat_ad/dataset.csv"):
             if not (tables / name).is_file():
-                raise TinysecError(f"{tables} has no {name}. See docs/benchmarks.md.")
+                raise TinysecError(f"{tables} has no {name}. See docs/internals/benchmarks.md.")
         found += _usual("jamming", "56 x 4", partial(_jamming, tables), (200, 12), (32, 16))
         found += _usual("OPS-SAT", "18 x 2", partial(_opssat, tables), (200, 12), (32, 16))
     wide = _usual("4096", "4096 x 6", _wide, (200, 12), (256, 128), scaled=False)  # as in SPARTA
