@@ -91,7 +91,7 @@ def test_a_reserved_r9_is_left_alone(compiler, flags, is_kept, require, tmp_path
 
 
 AVR = ("avr-gcc", "-mmcu=atmega2560", "-Os", *SECTIONS)
-TOO_LARGE_FOR_AVR = {"in_parts"}
+TOO_LARGE_FOR_AVR = {"large_forest"}
 
 
 @pytest.fixture(scope="module")
@@ -120,7 +120,7 @@ def test_what_16_bit_addresses_cannot_reach_does_not_compile(compiler, require, 
     x, y = clouds(9000, 2, 20)
     sparse = LogisticRegression().fit(x, y)
     sparse.coef_[:, :-3] = 0  # only its row is too large
-    for bundle in (family("in_parts")[0], tinysec.compile(sparse).bundle):
+    for bundle in (family("large_forest")[0], tinysec.compile(sparse).bundle):
         source = tmp_path / bundle.manifest.name
         bundle.write(source)
         done = subprocess.run(

@@ -5,7 +5,7 @@ from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
 from sklearn.tree import DecisionTreeClassifier
 
 from tinysec.compiler import compile_model
-from tinysec.ir.forest_keys import floats_of
+from tinysec.ir.forest_keys import KeyedTrees, floats_of
 from tinysec.support.options import Options
 
 
@@ -26,7 +26,7 @@ def awkward_rows(bundle, x, count=600, seed=0):
     rng = np.random.default_rng(seed)
     first, second = (x[rng.integers(len(x), size=count)] for _ in range(2))
     rows = np.where(rng.random(first.shape) < 0.5, first, second).astype(np.float32)
-    forest = bundle.program.graph.ops[0]
+    forest = bundle.program.graph.one(KeyedTrees)
     splits = np.flatnonzero(forest.leaf < 0)
     for row in rows[count // 3 :] if len(splits) else ():
         nodes = rng.choice(splits, x.shape[1])
@@ -42,15 +42,15 @@ def awkward_rows(bundle, x, count=600, seed=0):
     return rows
 
 
-def sklearn_shares(model, rows):
+def sklearn_proba(model, rows):
     """scikit-learn refuses infinity, for which a large value stands in."""
     with np.errstate(invalid="ignore"):
         return model.predict_proba(np.clip(rows.astype(np.float64), -1e30, 1e30))
 
 
 def sklearn_index(model, rows):
-    shares = sklearn_shares(model, rows)
-    return (shares.max(axis=1, keepdims=True) - shares < 1e-9).argmax(axis=1)
+    proba = sklearn_proba(model, rows)
+    return (proba.max(axis=1, keepdims=True) - proba < 1e-9).argmax(axis=1)
 
 
 def _forest(trees, depth, features, classes, rows=300, gap=1.0, kind=RandomForestClassifier):
@@ -72,14 +72,6 @@ def _lone_tree():
     return DecisionTreeClassifier(random_state=0).fit(x, y), x
 
 
-def _rare_class(depth=None):
-    x, _ = clouds(6, 2, 2000)
-    y = (x[:, 0] > 2.2) + 2 * (x[:, 1] * x[:, 2] > 5)
-    return RandomForestClassifier(9, max_depth=depth, max_features=None, random_state=0).fit(
-        x, y
-    ), x
-
-
 def _counts():
     x, y = clouds(12, 10, 900, 0.8)
     x = np.rint(2 * x + 20)
@@ -92,55 +84,28 @@ def _nearly_all_features():
     return ExtraTreesClassifier(30, random_state=0).fit(x, y), x
 
 
-def _uneven(classes):
-    x, y = clouds(300, classes, 400, 0.25)
-    return RandomForestClassifier(150, random_state=0).fit(x, y), x
-
-
-# name: (builder, options, what its plan or its votes must say)
+# name: (builder, options, what its plan or its leaf tables must say)
 FORMS = {
-    "lone tree": (_lone_tree, {}, {"as_code": True, "lanes": 1}),
-    "trees as code": (_rare_class, {}, {"as_code": True, "lanes": 9}),
-    "code, mixed leaves": (lambda: _rare_class(8), {}, {"as_code": True, "form": "rows"}),
-    "straight": (lambda: _forest(9, 4, 5, 2), {}, {"lanes": 9, "tail": 0, "keys_in_advance": True}),
-    "long": (lambda: _forest(61, 4, 9, 3, gap=2), {}, {"is_straight": True, "is_short": False}),
-    "joined": (lambda: _forest(41, 3, 900, 6, gap=2), {}, {"joined": 2, "form": "rows"}),
-    "joined stumps": (lambda: _forest(131, 1, 30, 10), {}, {"joined": 6, "is_straight": True}),
-    "joined, in a loop": (lambda: _forest(271, 2, 9, 5), {}, {"joined": 3, "is_straight": False}),
-    "joined, in parts": (
-        lambda: _forest(50, 3, 20, 37, 400),
-        {"dtcm": 49152},
-        {"joined": 2, "in_parts": True},
-    ),
+    "lone tree": (_lone_tree, {}, {"as_branches": True}),
+    "lone tree, compact": (_lone_tree, {"recipe": "compact"}, {"as_branches": False, "lanes": 1}),
+    "straight": (lambda: _forest(9, 4, 5, 2), {}, {"is_straight": True, "keys_in_advance": True}),
     "straight, wide": (
         lambda: _forest(10, 4, 1500, 11),
         {},
-        {"lanes": 10, "keys_in_advance": False},
+        {"is_straight": True, "keys_in_advance": False},
     ),
-    "heaps": (lambda: _forest(131, 4, 9, 13), {}, {"tail": 0, "top": 4, "is_straight": False}),
-    "one group": (lambda: _forest(3, None, 6, 3, 2500, 0.4), {}, {"lanes": 3, "as_code": False}),
-    "linked": (lambda: _forest(22, None, 8, 2, 600, 0.4), {}, {"linked": True, "as_code": False}),
-    "majority": (lambda: _forest(30, 7, 40, 3, 600, 0.4), {}, {"by_majority": True, "top": 7}),
-    "listed": (lambda: _forest(15, 20, 400, 35, 700), {"recipe": "compact"}, {"form": "listed"}),
-    "sifted": (
-        lambda: _forest(60, 12, 30, 24, 500, 0.5),
+    "stumps": (lambda: _forest(128, 1, 30, 10), {}, {"is_straight": True, "lanes": 128}),
+    "complete": (lambda: _forest(131, 4, 9, 5), {}, {"subtree_depth": 0, "is_straight": False}),
+    "one group": (lambda: _forest(3, None, 6, 3, 2500, 0.4), {}, {"lanes": 3}),
+    "linked": (lambda: _forest(22, None, 8, 2, 600, 0.4), {}, {"linked": True, "form": "dense"}),
+    "sparse": (lambda: _forest(15, 20, 400, 35, 700), {"recipe": "compact"}, {"form": "sparse"}),
+    "sparse, mixed": (lambda: _forest(60, 14, 30, 24, 500), {}, {"error_bound": None, "words": 1}),
+    "queued": (lambda: _forest(70, 4, 20, 21, 400), {}, {"form": "queued", "is_straight": False}),
+    "queued, straight": (
+        lambda: _forest(14, 4, 20, 38, 400),
         {},
-        {"form": "sifted", "in_bytes": False},
+        {"form": "queued", "is_straight": True},
     ),
-    "sifted bytes": (
-        lambda: _forest(15, 20, 400, 35, 700),
-        {},
-        {"form": "sifted", "in_bytes": True},
-    ),
-    "sifted, weak vote": (
-        lambda: _forest(13, 20, 400, 13, 700, 0.05),
-        {},
-        {"form": "sifted", "in_bytes": True, "blanks": 2},
-    ),
-    "queued": (lambda: _forest(70, 4, 20, 21, 400), {}, {"form": "queued", "in_bytes": False}),
-    "queued bytes": (lambda: _forest(14, 4, 20, 38, 400), {}, {"form": "queued", "in_bytes": True}),
-    "relay": (lambda: _uneven(4), {"dtcm": 24576}, {"relay": True, "form": "rows"}),
-    "relay, listed": (lambda: _uneven(6), {"dtcm": 24576}, {"relay": True, "form": "listed"}),
     "narrow": (_counts, {}, {"linked": False, "narrow": True}),
     "packed, in place": (_nearly_all_features, {"dtcm": 8192}, {"linked": False, "narrow": False}),
     "compact": (lambda: _forest(14, 6, 40, 5), {"recipe": "compact"}, {"unrolled": 0}),

@@ -65,7 +65,7 @@ def test_a_sentinel_between_ordinary_values_in_c(require):
 
 
 @pytest.mark.parametrize(("lead", "winner"), [(0, 0), (0.9e-9, 0), (1.1e-9, 1)])
-def test_shares_within_a_billionth_go_to_the_lower_class(lead, winner, require):
+def test_votes_within_a_billionth_go_to_the_lower_class(lead, winner, require):
     require("gcc")
     forest = RandomForestClassifier(3, bootstrap=False)
     forest.fit([[0], [0], [1]], [0, 1, 1], sample_weight=[1 - lead, 1 + lead, 1])
@@ -105,7 +105,7 @@ def test_after_a_projection_nan_has_no_answer(require):
     np.testing.assert_array_equal(assert_bit_exact(compiled(model), rows).index, expected)
 
 
-def test_pruning_gives_the_shares_of_the_nodes_that_were_cut():
+def test_pruning_gives_the_values_of_the_nodes_that_were_cut():
     x, y = clouds(5, 3)
     model = RandomForestClassifier(4, class_weight="balanced", random_state=0).fit(x, y)
     forest = Forest.of(import_model(model).graph).pruned(np.array([1, 3]), max_depth=2)

@@ -13,12 +13,12 @@ from tests.forest.forests import (
     compiled,
     random_forest,
     sklearn_index,
-    sklearn_shares,
+    sklearn_proba,
 )
 from tests.host import STRICT, assert_bit_exact
 from tinysec.bench import run_bench
 from tinysec.bench.harness import QemuProgram
-from tinysec.codegen.kernels.forest import trees, votes
+from tinysec.codegen.kernels.forest import kernel, leaves
 from tinysec.run.image.layout import lay_out
 from tinysec.run.image.model import compile_bundle, heat_of, pack_rows
 from tinysec.support.options import Options
@@ -29,19 +29,14 @@ from tinysec.targets.boards import load_board
 def built(form):
     build, options, wanted = FORMS[form]
     model, x = build()
-    plans, plan_walk = [], trees.plan_walk
+    plans, pack_leaves = [], kernel.pack_leaves
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(trees, "plan_walk", lambda *a: plans.append(plan_walk(*a)) or plans[-1])
+        patch.setattr(kernel, "pack_leaves", lambda plan: plans.append(plan) or pack_leaves(plan))
         bundle = compiled(model, **options)
-    plan, packed = plans[0], trees.pack_votes(plans[0])
-    owners = plan, packed, packed.rows
+    owners = plans[0], pack_leaves(plans[0])
     found = {key: next(getattr(it, key) for it in owners if hasattr(it, key)) for key in wanted}
     assert found == wanted
     return model, bundle, awkward_rows(bundle, x)
-
-
-def stored_bytes(bundle):
-    return sum(constant.bytes for constant in bundle.manifest.constants)
 
 
 def assert_right_on_emulator(model, bundle, rows):
@@ -60,26 +55,19 @@ def test_portable_walk(form, require):
     model, bundle, rows = built(form)
     ran = assert_bit_exact(bundle, rows)
     np.testing.assert_array_equal(ran.index, sklearn_index(model, rows))
-    np.testing.assert_allclose(ran.proba, sklearn_shares(model, rows), atol=1e-6)
+    np.testing.assert_allclose(ran.proba, sklearn_proba(model, rows), atol=1e-6)
 
 
 @pytest.mark.parametrize("form", FORMS)
-def test_tuned_walk(form, emulator):
+def test_assembly_walk(form, emulator):
     assert_right_on_emulator(*built(form))
 
 
-@pytest.mark.parametrize("form", ["queued", "queued bytes", "joined, in parts"])
+@pytest.mark.parametrize("form", ["queued", "queued, straight"])
 def test_sums_that_saturate_still_give_the_winner(form, emulator, monkeypatch):
     model, _, rows = built(form)
-    quickest = votes.quickest_turns
-    monkeypatch.setattr(votes, "quickest_turns", lambda *a: quickest(*a)._replace(unit=255))
+    monkeypatch.setattr(leaves, "queued_unit", lambda *_: 255)
     assert_right_on_emulator(model, compiled(model, **FORMS[form][1]), rows)
-
-
-@pytest.mark.parametrize("budget", [{"max_flash": 1 << 20}, {"max_latency_us": 1000}])
-def test_a_budget_leaves_trees_unjoined(budget):
-    model, joined, _ = built("joined")
-    assert stored_bytes(compiled(model, **budget)) < 0.7 * stored_bytes(joined)
 
 
 @pytest.mark.parametrize(
@@ -92,11 +80,9 @@ def test_forests_of_random_shape(seed, emulator):
     assert_right_on_emulator(model, bundle, np.vstack([awkward_rows(bundle, x, 300), noise]))
 
 
-@pytest.mark.parametrize(
-    "form", ["straight", "sifted", "queued", "joined, in parts", "relay", "packed, in place"]
-)
+@pytest.mark.parametrize("form", ["straight", "sparse, mixed", "queued", "packed, in place"])
 def test_ordinary_rows_need_no_exact_walk_and_every_loop_is_bounded(form, emulator):
-    """Right answers alone would not show it if the tuned walk always gave up."""
+    """Right answers alone would not show it if the assembly always gave up."""
     _, bundle, rows = built(form)
     result = run_bench(bundle, rows[:100])
     cycles = {layer.name: layer.cycles for layer in result.layers}
@@ -105,8 +91,8 @@ def test_ordinary_rows_need_no_exact_walk_and_every_loop_is_bounded(form, emulat
     assert result.loops_bounded_by_runs == []
 
 
-@pytest.mark.parametrize("form", ["linked", "relay", "trees as code"])
-def test_tuned_walk_needs_no_optimiser_and_no_frame_register(form, emulator):
+@pytest.mark.parametrize("form", ["linked", "narrow", "lone tree"])
+def test_assembly_walk_needs_no_optimiser_and_no_frame_register(form, emulator):
     model, bundle, rows = built(form)
     project = bundle.sources["CMakeLists.txt"]
     project += "target_compile_options(model PRIVATE -O0 -fno-omit-frame-pointer)\n"
@@ -114,9 +100,7 @@ def test_tuned_walk_needs_no_optimiser_and_no_frame_register(form, emulator):
     assert_right_on_emulator(model, replace(bundle, sources=sources), rows)
 
 
-@pytest.mark.parametrize(
-    "form", ["lone tree", "queued", "joined, in parts", "sifted bytes", "listed", "relay"]
-)
+@pytest.mark.parametrize("form", ["lone tree", "straight", "queued", "sparse", "narrow"])
 @pytest.mark.parametrize(
     "compiler",
     [

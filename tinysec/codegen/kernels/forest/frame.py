@@ -1,72 +1,55 @@
-"""The tuned walk's stack."""
+"""The calling convention of the assembly walk, and its stack frame.
+
+It takes the row in r1, the groups in r2 and the leaf tables in r3. It leaves in r2 the class, or -1
+for a row that needs the exact walk: one with a NaN, or one that rounding could decide.
+"""
 
 from dataclasses import dataclass
 
 from tinysec.codegen.asm import Assembler
 from tinysec.targets.cores import Core
 
-_SLOTS = 13
-# Those that an asm statement may clobber without saving come first.
+RESULT = "r2"
+DONE, GIVE_UP = ".Ldone%=", ".Lgive_up%="  # labels to leave by: with a class in RESULT, or without
+_SIDES = ("side0", "side1", "side2", "side3")  # of each lane's last packed node
+_SLOTS = ("best", "second", "leaves", "group", "stop", "end", "queue", *_SIDES)
+# Those that the asm statement declares as operands come first, since they need no saving.
 _REGISTERS = ("r2", "r3", "r12", "r4", "r5", "r6", "r7", "r8", "r10", "r11", "lr", "r0", "r9")
 
 
-def walk_assembler(core: Core, **given: str) -> Assembler:
-    """``$x``, the row, stays in r1 throughout."""
-    return Assembler(core, _REGISTERS, aligned=False, x="r1", **given)
-
-
-def move_next(asm: Assembler) -> None:
-    """A loop starts with nothing but the row, and ``$next`` as its ``$block``."""
-    if asm.homes["$next"] != "r2":
-        asm.add("mov r2, $next")
-    asm.homes = {"$x": "r1", "$block": "r2"}
+def walk_assembler(core: Core) -> Assembler:
+    """``$x``, the row, stays in its register throughout."""
+    return Assembler(core, _REGISTERS, aligned=False, x="r1", block="r2", leaves="r3", keys="r12")
 
 
 @dataclass(frozen=True)
-class Frame:
-    """The tallies, then these slots, then the queue of mixed leaves, then the relay's line."""
+class WalkFrame:
+    """From the stack pointer up: the sums, the named slots, and the queue."""
 
-    tally_words: int = 0
+    sum_words: int = 0
     queue_words: int = 0
-    line_words: int = 0
 
-    def _slot(self, number: int) -> str:
-        return f"[sp, #{4 * (self.tally_words + number)}]"
-
-    best = property(lambda self: self._slot(0))
-    second = property(lambda self: self._slot(1))
-    votes = property(lambda self: self._slot(2))
-    group = property(lambda self: self._slot(3))
-    stop = property(lambda self: self._slot(4))
-    end = property(lambda self: self._slot(5))
-    queue_added = property(lambda self: self._slot(6))
-    queue_end = property(lambda self: self._slot(7))
-    line_end = property(lambda self: self._slot(8))
-
-    def side(self, lane: int) -> str:
-        return self._slot(9 + lane)
+    def __getitem__(self, slot: str) -> str:
+        return f"[sp, #{4 * (self.sum_words + _SLOTS.index(slot))}]"
 
     @property
     def queue_start(self) -> int:
-        return 4 * (self.tally_words + _SLOTS)
-
-    @property
-    def line_start(self) -> int:
-        return self.queue_start + 4 * self.queue_words
+        return 4 * (self.sum_words + len(_SLOTS))
 
     def around(self, asm: Assembler) -> list[str]:
-        """The walk saves its own registers, so that none needs to be free of the compiler.
-        It jumps to label 8 with an answer in r2, or to label 9 without one."""
+        """The whole statement. It saves its own registers, so the compiler need free none."""
         saved = [register for register in _REGISTERS[3:] if register in asm.touched]
         saved.sort(key=lambda register: 14 if register == "lr" else int(register[1:]))
-        enter, leave = (
-            [f"{verb} {{{', '.join(saved)}}}"] * bool(saved) for verb in ("push", "pop")
-        )
-        if any("[sp" in line for line in asm.lines):
-            size = self.line_start + 4 * self.line_words
+        lines, aside = list(asm.lines), list(asm.out_of_line)
+        if any(line.endswith(GIVE_UP) for line in lines + aside):
+            aside += [f"{GIVE_UP}:", f"mov {RESULT}, #-1"]
+        if aside:
+            lines += [f"b {DONE}", *aside]
+        lines.append(f"{DONE}:")
+        if self.sum_words:
+            size = self.queue_start + 4 * self.queue_words
             size += (size + 4 * len(saved)) % 8
-            enter, leave = [*enter, f"subw sp, sp, #{size}"], [f"addw sp, sp, #{size}", *leave]
-        aside = list(asm.out_of_line)
-        if any(line.endswith(" 9f") for line in [*asm.lines, *aside]):
-            aside += ["9:", "mov r2, #-1"]
-        return [*enter, *asm.lines, *["b 8f"] * bool(aside), *aside, "8:", *leave]
+            lines = [f"subw sp, sp, #{size}", *lines, f"addw sp, sp, #{size}"]
+        if saved:
+            lines = [f"push {{{', '.join(saved)}}}", *lines, f"pop {{{', '.join(saved)}}}"]
+        return lines
