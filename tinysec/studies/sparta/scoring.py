@@ -71,7 +71,7 @@ def score(scenario: Scenario, numbers: range, bundles: Mapping[str, Bundle]) -> 
 
 def _answers(bundle: Bundle, graph: Graph, patches: Array) -> Array:
     width = bundle.model.n_features - PATCH_VALUES + PATCH_SIZE
-    index = graph.span(FixedStft)[1].evaluate(patches[:, :width]).index
+    index = graph.span(Stft, FixedStft)[1].evaluate(patches[:, :width]).index
     return np.asarray(_indices(bundle.model.classes)[index])
 
 
