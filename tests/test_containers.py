@@ -20,7 +20,7 @@ from sklearn.preprocessing import LabelEncoder, Normalizer, StandardScaler
 import tinysec
 from tinysec.cli import main
 from tinysec.cli.common import open_model
-from tinysec.frontend.files.models import ModelFile, load_model
+from tinysec.frontend.files.models import ModelFile
 from tinysec.frontend.importers import import_model, one_estimator
 from tinysec.ir import store
 from tinysec.support.errors import TinysecError
@@ -38,12 +38,12 @@ def scratch(tmp_path, monkeypatch):
 
 def from_file(held):
     joblib.dump(held, "m.pkl")
-    return load_model(Path("m.pkl"))
+    return ModelFile(Path("m.pkl")).model
 
 
 def from_skops(held):
     skops.io.dump(held, "m.skops")
-    return load_model(Path("m.skops"))
+    return ModelFile(Path("m.skops")).model
 
 
 def live(held):
@@ -133,7 +133,7 @@ def test_two_dumps_in_one_file(dump):
     with Path("m.pkl").open("wb") as file:
         dump(CLASSIFIER, file)
         dump(SCALER, file)
-    assert store.dump(load_model(Path("m.pkl"))) == store.dump(import_model(MODEL))
+    assert store.dump(ModelFile(Path("m.pkl")).model) == store.dump(import_model(MODEL))
 
 
 def mlflow_folder(file, data, flavor="sklearn"):

@@ -22,7 +22,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
-from tinysec.frontend.files.models import load_model
+from tinysec.frontend.files.models import ModelFile
 from tinysec.frontend.importers import import_model
 from tinysec.ir import store
 from tinysec.support.errors import TinysecError
@@ -43,7 +43,7 @@ def test_a_missing_part_is_named(path):
     del estimator[1].intercept_
     joblib.dump(estimator, path)
     with pytest.raises(TinysecError, match=r"LogisticRegression \(step 2.*lacks intercept_"):
-        load_model(path)
+        ModelFile(path)
 
 
 @pytest.mark.parametrize(
@@ -66,7 +66,7 @@ def test_any_missing_part_is_refused_or_not_needed(steps, path):
             delattr(estimator[number], name)
             path.write_bytes(pickle.dumps(estimator))
             try:
-                model = load_model(path)
+                model = ModelFile(path).model
             except TinysecError:
                 continue
             assert store.dump(model) == store.dump(import_model(whole)), name
@@ -139,7 +139,7 @@ def test_a_small_file_is_refused_in_little_memory(name, path):
     path.write_bytes(held if isinstance(held, bytes) else pickle.dumps(held))
     before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     with pytest.raises(TinysecError):
-        load_model(path)
+        ModelFile(path)
     assert resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before < 256 << 10  # KiB
 
 
@@ -179,4 +179,4 @@ def test_a_damaged_tree_is_refused(damage, path):
     estimator.tree_ = StoredTree(estimator.tree_, TREE_DAMAGE[damage])
     path.write_bytes(pickle.dumps(estimator))
     with pytest.raises(TinysecError, match="damaged"):
-        load_model(path)
+        ModelFile(path)

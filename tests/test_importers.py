@@ -1,6 +1,7 @@
 """The float graph against scikit-learn: rounding error only."""
 
 from inspect import signature
+from pkgutil import resolve_name
 
 import numpy as np
 import pandas as pd
@@ -23,7 +24,6 @@ from sklearn.tree import DecisionTreeClassifier, ExtraTreeClassifier
 
 import tinysec
 from tests import pipelines
-from tinysec.frontend.files.allowed import resolve
 from tinysec.frontend.importers import categories, import_model, parameters
 from tinysec.frontend.importers.registry import IMPORTERS
 from tinysec.ir.real import Radial
@@ -129,7 +129,7 @@ def test_labels_print_as_in_scikit_learn(labels):
 @pytest.mark.parametrize("path", IMPORTERS)
 def test_the_importer_has_heard_of_every_parameter(path):
     """When this fails, read what the new parameter does to predict, and then list it."""
-    assert set(signature(resolve(path)).parameters) <= parameters.known(resolve(path))
+    assert set(signature(resolve_name(path)).parameters) <= parameters.known(resolve_name(path))
 
 
 def test_an_unheard_of_parameter_has_to_keep_its_default(monkeypatch):

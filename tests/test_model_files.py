@@ -27,7 +27,7 @@ from sklearn.svm import SVC
 
 from tests import pipelines, zoo
 from tinysec.frontend.files import models
-from tinysec.frontend.files.models import ModelFile, load_model
+from tinysec.frontend.files.models import ModelFile
 from tinysec.frontend.importers import import_model
 from tinysec.ir import store
 from tinysec.support.errors import TinysecError
@@ -95,7 +95,7 @@ LEFTOVERS = {
 
 def assert_loads(estimator, saver, path):
     SAVERS[saver](estimator, path)
-    model = load_model(path)
+    model = ModelFile(path).model
     assert list(model.classes[model.evaluate(X.values).index]) == list(estimator.predict(X))
 
 
@@ -127,7 +127,7 @@ def test_what_training_leaves_behind_is_no_obstacle(name, saver, path):
 def test_a_file_gives_the_model_of_the_live_estimator(name, path):
     estimator = zoo.CASES[name]().model
     joblib.dump(estimator, path, compress=3)
-    assert store.dump(load_model(path)) == store.dump(import_model(estimator))
+    assert store.dump(ModelFile(path).model) == store.dump(import_model(estimator))
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -136,7 +136,7 @@ def test_random_pipelines_are_restored(family, seed, path):
     drawn = pipelines.draw(family, seed, test_rows=10)
     path.write_bytes(pickle.dumps(drawn.model, protocol=seed % 6))
     file = ModelFile(path)
-    assert store.dump(file.model()) == store.dump(import_model(drawn.model))
+    assert store.dump(file.model) == store.dump(import_model(drawn.model))
     assert list(file.estimator.predict(drawn.test)) == list(drawn.model.predict(drawn.test))
 
 
@@ -156,7 +156,7 @@ class Custom(LogisticRegression):
 def test_an_unsupported_model_is_told_so(estimator, saver, path):
     SAVERS[saver](estimator.fit(X, Y), path)
     with pytest.raises(TinysecError, match=f"{type(estimator).__name__}: it is not supported") as e:
-        load_model(path)
+        ModelFile(path)
     assert "without" not in str(e.value)
 
 
@@ -178,14 +178,14 @@ def test_code_in_a_file_is_refused_and_not_run(where, saver, path):
         saved.extra_ = payload if where == "attribute" else np.array([payload], object)
     SAVERS[saver](saved, path)
     with pytest.raises(TinysecError, match="mkdir"):
-        load_model(path)
+        ModelFile(path)
     assert not marker.exists()
 
 
 def test_a_file_cannot_change_a_class(path):
     path.write_bytes(b"\x80\x02csklearn.pipeline\nPipeline\n(N(Vmark\nI1\ndtb.")
     with pytest.raises(TinysecError, match="change a class"):
-        load_model(path)
+        ModelFile(path)
     assert not hasattr(Pipeline, "mark")
 
 
@@ -195,10 +195,10 @@ def test_a_foreign_step_is_named(saver, path):
         make_pipeline(StandardScaler(), KNeighborsClassifier(algorithm="brute")).fit(X, Y), path
     )
     with pytest.raises(TinysecError, match=r"KNeighborsClassifier \(step 2 of 2"):
-        load_model(path)
+        ModelFile(path)
     SAVERS[saver](behind(FunctionTransformer(np.tanh)).fit(X, Y), path)
     with pytest.raises(TinysecError, match=r"(?s)step 1 of 2.*tanh"):
-        load_model(path)
+        ModelFile(path)
 
 
 @pytest.mark.parametrize("saver", SAVERS)
@@ -208,7 +208,7 @@ def test_a_truncated_file_says_so(fitted, saver, path):
     for size in (20, len(data) // 3, len(data) // 2, len(data) - 40):
         path.write_bytes(data[:size])
         with pytest.raises(TinysecError, match="truncated"):
-            load_model(path)
+            ModelFile(path)
 
 
 @pytest.mark.parametrize(
@@ -227,11 +227,11 @@ def test_a_truncated_file_says_so(fitted, saver, path):
 def test_other_files_name_the_cause(content, cause, path):
     path.write_bytes(content)
     with pytest.raises(TinysecError, match=cause):
-        load_model(path)
+        ModelFile(path)
 
 
 def test_the_size_limit_counts_unpacked_bytes(monkeypatch, path):
     monkeypatch.setattr(models, "MAX_BYTES", 10_000)
     joblib.dump(np.zeros(10_000), path, compress=3)
     with pytest.raises(TinysecError, match="limit"):
-        load_model(path)
+        ModelFile(path)

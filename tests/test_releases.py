@@ -47,7 +47,7 @@ def answer_otherwise_now(version):
 def check(version, name, folder):
     path, theirs = unpack(version, name, folder)
     file = ModelFile(path)
-    model, rows, live = file.model(), theirs["rows"], file.estimator
+    model, rows, live = file.model, theirs["rows"], file.estimator
     assert file.saved_with == (None if version == sklearn.__version__ else version)
     assert (live is None) == (path.stem in answer_otherwise_now(version))
     framed = pd.DataFrame(rows, columns=model.feature_names) if model.feature_names else rows

@@ -201,7 +201,7 @@ def _source(model: Any) -> Any:
 
 def _library(source: Any) -> Library:
     if isinstance(source, ModelFile):
-        return Library(source.model(), source.estimator, source.saved_with)
+        return Library(source.model, source.estimator, source.saved_with)
     return Library.of(source)
 
 

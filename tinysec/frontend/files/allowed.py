@@ -1,8 +1,6 @@
 """What the names in a model file may stand for."""
 
 import re
-from importlib import import_module
-from typing import Any
 
 from tinysec.frontend.importers.registry import IMPORTERS
 
@@ -42,7 +40,7 @@ _HELPERS = {
 # What training leaves behind: scorers, splitters, search spaces, generators, column lists.
 # Also what people store beside a model: dates, paths, tables of results.
 # These are never imported or called; an inert stand-in takes their place.
-_LEFTOVERS = re.compile(
+LEFTOVERS = re.compile(
     r"""sklearn(\.\w+)*\._?[A-Z]\w*
     | sklearn\.(metrics|feature_selection|_loss|linear_model\._sgd_fast)(\.\w+)+
     | _loss\.\w+
@@ -59,9 +57,8 @@ _LEFTOVERS = re.compile(
 )
 
 
-_BY_NAME = {
-    path.rpartition(".")[2]: path for path in (*IMPORTERS, *_HELPERS) if path.startswith("sklearn.")
-}
+LOADED = {*IMPORTERS, *_HELPERS}  # the only names that are ever imported
+_BY_NAME = {path.rpartition(".")[2]: path for path in LOADED if path.startswith("sklearn.")}
 
 
 def current(path: str) -> str:
@@ -70,16 +67,3 @@ def current(path: str) -> str:
         return _BY_NAME.get(path.rpartition(".")[2], path)
     path = re.sub(r"^scipy\.sparse\.(cs[rc])\.", r"scipy.sparse._\1.", path)
     return re.sub(r"^numpy\.bool_$", "numpy.bool", path.replace("numpy.core.", "numpy._core."))
-
-
-def is_needed(path: str) -> bool:
-    return path in IMPORTERS or path in _HELPERS
-
-
-def is_leftover(path: str) -> bool:
-    return bool(_LEFTOVERS.fullmatch(path))
-
-
-def resolve(path: str) -> Any:
-    module, _, name = path.rpartition(".")
-    return getattr(import_module(module), name)

@@ -23,7 +23,6 @@ from tinysec.frontend.files.unpickle import Unpickler
 from tinysec.frontend.importers import import_model, one_estimator
 from tinysec.frontend.importers.registry import SUPPORTED
 from tinysec.frontend.importers.step import DAMAGE, VERSION, damage, release
-from tinysec.ir import Model
 from tinysec.support.errors import TinysecError
 lazy from tinysec.estimators.detector import from_json
 
@@ -65,10 +64,6 @@ _OTHER_FORMATS = {
 }
 
 
-def load_model(path: Path) -> Model:
-    return ModelFile(path).model()
-
-
 class ModelFile:
     """A file is told by its content, which is read once. No code of the file's is run.
 
@@ -81,14 +76,11 @@ class ModelFile:
         held = [_read(path, objects) for path in paths]
         with warnings.catch_warnings(action="ignore"):
             estimator = one_estimator(held, in_order=True) if len(held) > 1 else held[0]
-            self._model = import_model(estimator)
+            self.model = import_model(estimator)
         # The release of scikit-learn, unless it is the installed one.
         self.saved_with = versions.other_version(objects)
         # With the installed classes, if they can stand in for those of that release.
         self.estimator = estimator if versions.predicts_as_saved(estimator) else None
-
-    def model(self) -> Model:
-        return self._model
 
 
 def stem_of(path: Path) -> str:
@@ -105,12 +97,17 @@ def _read(path: Path, objects: list[Any]) -> Any:
             path = _in_mlflow_folder(path)
     with _naming(path):
         size = path.stat().st_size
-        data = _contents(path, size)
+        limit = min(MAX_BYTES, _FREE_BYTES + _MAX_RATIO * size)
+        _check_size(size, limit)
+        data = _contents(path, limit)
         if re.match(rb"(\xef\xbb\xbf)?\s*\{", data):
-            return _from_json(data)
+            try:
+                return from_json(data)
+            except TinysecError as error:
+                raise _Unreadable(f"cannot be used. {error}") from error
         stored = Stored(min(len(data), _USUAL_RATIO * size))
         with warnings.catch_warnings(action="ignore"):
-            held = _load(data, stored, _unpacked_limit(size))
+            held = _load(data, stored, limit)
         objects += stored.objects
         return held
 
@@ -142,17 +139,6 @@ def _naming(path: Path) -> Iterator[None]:
         raise TinysecError(f"{path} {error}") from error
 
 
-def _from_json(data: bytes) -> Any:
-    try:
-        return from_json(data)
-    except TinysecError as error:
-        raise _Unreadable(f"cannot be used. {error}") from error
-
-
-def _unpacked_limit(size: int) -> int:
-    return min(MAX_BYTES, _FREE_BYTES + _MAX_RATIO * size)
-
-
 def _check_size(size: int, limit: int) -> None:
     if size > MAX_BYTES:
         raise _Unreadable(f"holds more than {MAX_BYTES >> 30} GiB, the limit for a model.")
@@ -160,9 +146,7 @@ def _check_size(size: int, limit: int) -> None:
         raise _Unreadable(_OVERSIZED)
 
 
-def _contents(path: Path, size: int) -> bytes:
-    limit = _unpacked_limit(size)
-    _check_size(size, limit)
+def _contents(path: Path, limit: int) -> bytes:
     with path.open("rb") as file:
         data = file.read(limit + 1)
     if data == b"":

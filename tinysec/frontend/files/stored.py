@@ -2,6 +2,7 @@
 
 import math
 from functools import cache
+from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
@@ -49,9 +50,9 @@ class Stored:
 
     def resolve(self, path: str) -> Any:
         path = allowed.current(path)
-        if allowed.is_needed(path):
-            return allowed.resolve(path)
-        if allowed.is_leftover(path):
+        if path in allowed.LOADED:
+            return resolve_name(":".join(path.rsplit(".", 1)))
+        if allowed.LEFTOVERS.fullmatch(path):
             return stand_in(path)
         self.refused.append(path)
         return stand_in(path, Unloaded)

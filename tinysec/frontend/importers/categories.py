@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from tinysec.frontend.importers.step import Step
+from tinysec.frontend.importers.step import StepContext
 from tinysec.ir import Array
 from tinysec.ir.forest import NO_CHILD
 
@@ -18,7 +18,7 @@ _NUMERIC, _BITSET, _HASH = range(3)
 _GAP_WEIGHT = 1e-3  # no training row is in a gap, but pruning divides by a leaf's weight
 
 
-def _categories(model: Any, step: Step) -> dict[int, Array]:
+def _categories(model: Any, step: StepContext) -> dict[int, Array]:
     """Each categorical feature's values, in the order of their codes."""
     if getattr(model, "is_categorical_", None) is None:
         return {}
@@ -38,7 +38,7 @@ def _categories(model: Any, step: Step) -> dict[int, Array]:
 class Rewriter:
     """A subtree is repeated for each run of neighbouring cells that leads to it."""
 
-    def __init__(self, model: Any, step: Step) -> None:
+    def __init__(self, model: Any, step: StepContext) -> None:
         self.categories, self.step, self.spare = _categories(model, step), step, MAX_ADDED_NODES
 
     def rewrite(self, nodes: Array) -> tuple[Array, Array]:

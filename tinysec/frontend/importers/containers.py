@@ -9,7 +9,13 @@ from typing import Any
 import numpy as np
 lazy from sklearn.pipeline import Pipeline
 
-from tinysec.frontend.importers.step import MAX_NESTING, VERSION, Step, Unloaded, supported_base
+from tinysec.frontend.importers.step import (
+    MAX_NESTING,
+    VERSION,
+    StepContext,
+    Unloaded,
+    supported_base,
+)
 from tinysec.support.errors import TinysecError
 
 _STATISTICS = re.compile(
@@ -33,7 +39,7 @@ def one_estimator(held: Any, *, in_order: bool = False) -> Any:
     if keyed:  # one estimator may be there under two names
         steps = list({id(step): step for step in steps}.values())
     for step in steps:
-        supported_base(step, Step(getattr(step, "__name__", type(step).__name__), 0))
+        supported_base(step, StepContext(getattr(step, "__name__", type(step).__name__), 0))
     names = ", ".join(type(step).__name__ for step in steps[:8])
     final = [step for step in steps if hasattr(step, "predict")]
     if len(final) > 1:  # RFE predicts too, but beside a classifier it is a selector

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from tinysec.frontend.importers.step import Part, Step, dense, release
+from tinysec.frontend.importers.step import Part, StepContext, dense, release
 from tinysec.ir.decide import Argmax, Link
 from tinysec.ir.real import Affine
 
 
-def import_linear(model: Any, step: Step, gain: float = 1.0) -> Part:
+def import_linear(model: Any, step: StepContext, gain: float = 1.0) -> Part:
     weights = np.atleast_2d(dense(model.coef_))
     bias = np.broadcast_to(dense(model.intercept_), len(weights))
     scores = Affine(gain * weights, gain * bias)
@@ -27,13 +27,13 @@ def logistic_scheme(model: Any) -> str:
     return "ovr" if alone else "softmax"
 
 
-def import_logistic(model: Any, step: Step) -> Part:
+def import_logistic(model: Any, step: StepContext) -> Part:
     if logistic_scheme(model) == "ovr":
         return replace(import_linear(model, step), link=Link("logistic"))
     gain = 2.0 if len(model.classes_) == 2 else 1.0  # the softmax of -score and score
     return replace(import_linear(model, step, gain), link=Link("softmax"))
 
 
-def import_sgd(model: Any, step: Step) -> Part:
+def import_sgd(model: Any, step: StepContext) -> Part:
     links = {"log_loss": Link("logistic"), "modified_huber": Link("huber")}
     return replace(import_linear(model, step), link=links.get(model.loss))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tinysec.frontend.importers.step import Step
+from tinysec.frontend.importers.step import StepContext
 from tinysec.ir import Array, Op
 from tinysec.ir.real import Activation, Affine, Clip, Impute, Power, Radial, Rescale, Select
 
@@ -28,8 +28,11 @@ class _Branch:
         return self.pending.pop(0) if self.pending and type(self.pending[0]) is kind else None
 
 
-def merge(chains: Sequence[Sequence[Op]], step: Step) -> tuple[Op, ...]:
-    """Work that several chains share, such as a scaler or a support vector, is done once."""
+def merge(chains: Sequence[Sequence[Op]], step: StepContext) -> tuple[list[Op], Select]:
+    """The merged ops, and the selection of the chains' outputs from what those give.
+
+    Work that several chains share, such as a scaler or a support vector, is done once.
+    """
     branches = [_Branch(list(chain), np.arange(step.width)) for chain in chains]
     ops: list[Op] = []
     while True:
@@ -38,7 +41,7 @@ def merge(chains: Sequence[Sequence[Op]], step: Step) -> tuple[Op, ...]:
                 branch.columns = branch.columns[select.columns]
         heads = {type(branch.pending[0]) for branch in branches if branch.pending}
         if not heads:
-            return (*ops, Select(np.concatenate([branch.columns for branch in branches])))
+            return ops, Select(np.concatenate([branch.columns for branch in branches]))
         if kind := next((kind for kind in _NEUTRAL if kind in heads), None):
             ops += _per_feature(kind, branches)
         elif Affine in heads:
@@ -47,8 +50,8 @@ def merge(chains: Sequence[Sequence[Op]], step: Step) -> tuple[Op, ...]:
             ops += _uniform(heads.pop(), branches, step)
 
 
-def _share(outputs: list[Array], branches: list[_Branch]) -> Array:
-    """Each branch defines an output with each row. Gives the distinct rows, and points at them."""
+def _deduplicate(outputs: list[Array], branches: list[_Branch]) -> Array:
+    """Each row defines an output column. Keeps the distinct rows, and renumbers the columns."""
     distinct: dict[bytes, tuple[int, Array]] = {}
     for branch, rows in zip(branches, outputs, strict=True):
         found = [distinct.setdefault(row.tobytes(), (len(distinct), row))[0] for row in rows]
@@ -63,7 +66,7 @@ def _per_feature(kind: type[Op], branches: list[_Branch]) -> list[Op]:
         op = branch.take(kind)
         fields = [value for _, value in op.items()] if op else neutral
         outputs.append(np.column_stack(np.broadcast_arrays(branch.columns, *fields)))
-    sources, *merged = _share(outputs, branches).T
+    sources, *merged = _deduplicate(outputs, branches).T
     typed = (field.astype(type(value)) for field, value in zip(merged, neutral, strict=True))
     return [Select(sources.astype(np.intp)), kind(*typed)]
 
@@ -73,7 +76,7 @@ def _outputs(branch: _Branch) -> int:
     return len(op.bias if isinstance(op, Affine) else branch.columns)
 
 
-def _affine(branches: list[_Branch], step: Step) -> list[Op]:
+def _affine(branches: list[_Branch], step: StepContext) -> list[Op]:
     used = np.unique(np.concatenate([branch.columns for branch in branches]))
     if len(used) * sum(map(_outputs, branches)) > MAX_WEIGHTS:
         raise step.refusal(f"its parts need over {MAX_WEIGHTS:,} weights. Give it fewer columns.")
@@ -84,11 +87,11 @@ def _affine(branches: list[_Branch], step: Step) -> list[Op]:
         weights = np.zeros((len(used), len(affine.bias)))
         np.add.at(weights, np.searchsorted(used, branch.columns), affine.weights.T)
         outputs.append(np.column_stack([weights.T, affine.bias]))
-    merged = _share(outputs, branches)
+    merged = _deduplicate(outputs, branches)
     return [Select(used), Affine(merged[:, :-1].copy(), merged[:, -1].copy())]
 
 
-def _uniform(kind: type[Op], branches: list[_Branch], step: Step) -> list[Op]:
+def _uniform(kind: type[Op], branches: list[_Branch], step: StepContext) -> list[Op]:
     """An op that cannot leave a column alone, so every branch has to apply it."""
     ops = [branch.take(kind) for branch in branches]
     first, inputs = ops[0], branches[0].columns
@@ -97,7 +100,7 @@ def _uniform(kind: type[Op], branches: list[_Branch], step: Step) -> list[Op]:
     radial = [op for op in ops if isinstance(op, Radial)]
     same_inputs = all(np.array_equal(branch.columns, inputs) for branch in branches)
     if len(radial) == len(ops) and same_inputs and len({op.gamma for op in radial}) == 1:
-        centres = _share([op.centres for op in radial], branches)
+        centres = _deduplicate([op.centres for op in radial], branches)
         return [Select(inputs), Radial(centres, radial[0].gamma)]
     raise step.refusal(
         "its parts differ in their kernels, activations or inputs, so they cannot share one "

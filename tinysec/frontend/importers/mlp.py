@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from tinysec.frontend.importers.step import Part, Step, dense
+from tinysec.frontend.importers.step import Part, StepContext, dense
 from tinysec.frontend.importers.steps import rescale
 from tinysec.ir import Op
 from tinysec.ir.decide import Argmax, Link
 from tinysec.ir.real import Activation, Affine
 
 
-def import_mlp(model: Any, step: Step) -> Part:
+def import_mlp(model: Any, step: StepContext) -> Part:
     if len(model.classes_) < 2:
         raise step.refusal("it was fitted on one class. Fit it on two or more.")
     layers = [
@@ -29,7 +29,7 @@ def import_mlp(model: Any, step: Step) -> Part:
     )
 
 
-def _activation(function: str, units: int, step: Step) -> list[Op]:
+def _activation(function: str, units: int, step: StepContext) -> list[Op]:
     match function:
         case "identity":
             return []

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tinysec.frontend.importers.step import DAMAGE, MAX_FEATURES, Step, convert, damage
+from tinysec.frontend.importers.step import DAMAGE, MAX_FEATURES, StepContext, convert, damage
 from tinysec.ir import Array, Format, Graph, Model, Record
 from tinysec.ir.graph import SignalOp
 from tinysec.ir.real import Affine, Impute, Radial, Rescale
@@ -18,7 +18,7 @@ def import_model(estimator: Any) -> Model:
     try:
         return _import(estimator)
     except DAMAGE as error:
-        raise Step(type(estimator).__name__, 0).refusal(damage(error)) from error
+        raise StepContext(type(estimator).__name__, 0).refusal(damage(error)) from error
 
 
 def _import(estimator: Any) -> Model:
@@ -28,7 +28,7 @@ def _import(estimator: Any) -> Model:
     width = first.n_features_in_ if first is not None else _coefficients(leaves)
     if width > MAX_FEATURES:
         raise TinysecError(f"The model has {width:,} features, and the limit is {MAX_FEATURES:,}.")
-    part = convert(estimator, Step(type(estimator).__name__, int(width)))
+    part = convert(estimator, StepContext(type(estimator).__name__, int(width)))
     if isinstance(part, Model):
         return part
     names = getattr(first, "feature_names_in_", None)

@@ -65,11 +65,11 @@ IMPORTERS = {
     **_WRAPPERS,
     _IDENTITY: "steps:import_identity",
     # Our own estimators.
-    "tinysec.estimators.detector.AdaptiveThreshold": "detector:import_detector",
-    "tinysec.estimators.spectrogram.Spectrogram": "spectrogram:import_spectrogram",
-    "tinysec.estimators.spectrogram.SpectralSummary": "spectrogram:import_summary",
-    "tinysec.estimators.spectrogram.Context": "spectrogram:import_context",
-    "tinysec.estimators.traffic.TrafficFeatures": "traffic:import_traffic",
+    "tinysec.estimators.detector.AdaptiveThreshold": "own:import_detector",
+    "tinysec.estimators.spectrogram.Spectrogram": "own:import_transformer",
+    "tinysec.estimators.spectrogram.SpectralSummary": "own:import_transformer",
+    "tinysec.estimators.spectrogram.Context": "own:import_transformer",
+    "tinysec.estimators.traffic.TrafficFeatures": "own:import_transformer",
 }
 
 _GROUPS = {"classifiers": _CLASSIFIERS, "steps": _STEPS | _SELECTORS, "wrappers": _WRAPPERS}

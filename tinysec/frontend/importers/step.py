@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass, replace
-from importlib import import_module
+from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from tinysec.frontend.importers.parameters import AUDITED, unheard_of
 from tinysec.frontend.importers.registry import IMPORTERS, SUPPORTED
 from tinysec.ir import Array, Model, Op
 from tinysec.ir.fitted import Fitted
+from tinysec.ir.real import Select
 from tinysec.support.errors import TinysecError
 
 MAX_NESTING = 32
@@ -45,9 +46,14 @@ class Part:
     categorical: tuple[int, ...] = ()  # the input columns that have to equal a category exactly
     fitted: Fitted | None = None  # of its input columns
 
+    def on_columns(self, columns: Array, width: int) -> Part:
+        """The same estimator, reading those columns of a wider row."""
+        fitted = self.fitted and self.fitted.before([Select(columns)], width)
+        return replace(self, ops=(Select(columns), *self.ops), fitted=fitted)
+
 
 @dataclass(frozen=True)
-class Step:
+class StepContext:
     """Where an estimator stands in the user's model, and what it is given."""
 
     name: str
@@ -61,7 +67,7 @@ class Step:
 
     def inner(self, estimator: Any, place: str, width: int, last: bool) -> Part:
         """Import an estimator that this one holds."""
-        step = Step(type(estimator).__name__, width, last, (*self.place, place))
+        step = StepContext(type(estimator).__name__, width, last, (*self.place, place))
         part = convert(estimator, step)
         if isinstance(part, Model):
             raise step.refusal("it works only on its own. Export it without the wrapper.")
@@ -91,21 +97,20 @@ def skipped(estimator: Any) -> bool:
     return estimator is None or (isinstance(estimator, str) and estimator == "passthrough")
 
 
-def convert(estimator: Any, step: Step) -> Part | Model:
+def convert(estimator: Any, step: StepContext) -> Part | Model:
     if len(step.place) > MAX_NESTING:
         raise TinysecError(f"The model is nested more than {MAX_NESTING} levels deep. Flatten it.")
     base = supported_base(estimator, step)
-    module, function = IMPORTERS[class_path(base)].split(":")
-    importer = getattr(import_module(f"{__package__}.{module}"), function)
+    target = IMPORTERS[class_path(base)]
     try:
-        if module != "wrappers":  # these hand the checks on to what they hold
+        if not target.startswith("wrappers:"):  # these hand the checks on to what they hold
             _check_usable(estimator, step)
         if unknown := unheard_of(estimator, base, release(estimator) > max(AUDITED, release())):
             raise step.refusal(
                 f"tinysec does not know what {', '.join(unknown)} does to its answers. "
                 "Fit it without, or upgrade tinysec."
             )
-        part: Part | Model = importer(estimator, step)
+        part: Part | Model = resolve_name(f"{__package__}.{target}")(estimator, step)
         if isinstance(part, Part) and not part.fitted:
             part = replace(part, fitted=fitted_on(estimator, step.width))
     except DAMAGE as error:
@@ -115,7 +120,7 @@ def convert(estimator: Any, step: Step) -> Part | Model:
     return replace(part, description=f"{step.name}({part.detail})" if part.detail else step.name)
 
 
-def supported_base(estimator: Any, step: Step) -> type:
+def supported_base(estimator: Any, step: StepContext) -> type:
     overridden = _PREDICTING & set(getattr(estimator, "__dict__", ()))
     ancestors = type(estimator).__mro__
     base = next((cls for cls in ancestors if class_path(cls) in IMPORTERS), None)
@@ -141,14 +146,14 @@ def _changes_prediction(cls: type, base: type, name: str) -> bool:
     return is_code and not harmless and (hasattr(base, name) or name.endswith("_"))
 
 
-def check_fitted(estimator: Any, step: Step) -> None:
+def check_fitted(estimator: Any, step: StepContext) -> None:
     try:
         check_is_fitted(estimator)
     except NotFittedError:
         raise step.refusal("it is not fitted. Call fit, then save it again.") from None
 
 
-def check_width(expected: int, step: Step) -> None:
+def check_width(expected: int, step: StepContext) -> None:
     if expected != step.width:
         raise step.refusal(
             f"it was fitted on {expected} columns, but is given {step.width}. "
@@ -156,7 +161,7 @@ def check_width(expected: int, step: Step) -> None:
         )
 
 
-def _check_usable(estimator: Any, step: Step) -> None:
+def _check_usable(estimator: Any, step: StepContext) -> None:
     check_fitted(estimator, step)
     if step.last and not hasattr(estimator, "predict"):
         raise step.refusal("a model has to end in a classifier. Add one to the pipeline.")

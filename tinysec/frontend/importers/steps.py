@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from tinysec.frontend.importers.step import Part, Step, dense
+from tinysec.frontend.importers.step import Part, StepContext, dense
 from tinysec.ir import Op
 from tinysec.ir.real import Affine, Clip, Impute, Rescale, Select
 
@@ -21,32 +21,32 @@ def clip(width: int, low: float, high: float) -> Clip:
     return Clip(np.full(width, low, np.float64), np.full(width, high, np.float64))
 
 
-def import_standard(scaler: Any, step: Step) -> Part:
+def import_standard(scaler: Any, step: StepContext) -> Part:
     centre = scaler.mean_ if scaler.with_mean else 0
     return Part((rescale(step.width, centre, scaler.scale_ if scaler.with_std else 1),), step.width)
 
 
-def import_robust(scaler: Any, step: Step) -> Part:
+def import_robust(scaler: Any, step: StepContext) -> Part:
     centre = scaler.center_ if scaler.with_centering else 0
     scale = scaler.scale_ if scaler.with_scaling else 1
     return Part((rescale(step.width, centre, scale),), step.width)
 
 
-def import_min_max(scaler: Any, step: Step) -> Part:
+def import_min_max(scaler: Any, step: StepContext) -> Part:
     ops: list[Op] = [rescale(step.width, multiply=scaler.scale_, add=scaler.min_)]
     if scaler.clip:
         ops.append(clip(step.width, *scaler.feature_range))
     return Part(tuple(ops), step.width)
 
 
-def import_max_abs(scaler: Any, step: Step) -> Part:
+def import_max_abs(scaler: Any, step: StepContext) -> Part:
     ops: list[Op] = [rescale(step.width, divide=scaler.scale_)]
     if getattr(scaler, "clip", False):  # a parameter since scikit-learn 1.8
         ops.append(clip(step.width, -1, 1))
     return Part(tuple(ops), step.width)
 
 
-def import_pca(pca: Any, step: Step) -> Part:
+def import_pca(pca: Any, step: StepContext) -> Part:
     axes, mean = dense(pca.components_), dense(pca.mean_)
     # Fitted on float32, scikit-learn projects the mean in float32; that error is part of the model.
     residue = (mean[None] @ axes.T - pca.mean_[None] @ pca.components_.T)[0]
@@ -58,7 +58,7 @@ def import_pca(pca: Any, step: Step) -> Part:
     return Part((rescale(step.width, mean), projection), len(axes), detail=str(len(axes)))
 
 
-def import_selector(selector: Any, step: Step) -> Part:
+def import_selector(selector: Any, step: StepContext) -> Part:
     try:
         columns = np.flatnonzero(selector.get_support())
     except (AttributeError, ValueError) as error:
@@ -67,13 +67,12 @@ def import_selector(selector: Any, step: Step) -> Part:
         ) from error
     if step.last:  # RFE also predicts, with the estimator that it refitted
         inner = step.inner(selector.estimator_, f"the estimator of {step.name}", len(columns), True)
-        ops = (Select(columns), *inner.ops)
-        fitted = inner.fitted and inner.fitted.before(ops[:1], step.width)
-        return Part(ops, inner.width, inner.link, detail=inner.description, fitted=fitted)
+        part = inner.on_columns(columns, step.width)
+        return Part(part.ops, part.width, part.link, detail=part.description, fitted=part.fitted)
     return Part((Select(columns),), len(columns), detail=str(len(columns)))
 
 
-def import_identity(transformer: Any, step: Step) -> Part:
+def import_identity(transformer: Any, step: StepContext) -> Part:
     if transformer.func is not None:
         function = getattr(transformer.func, "__name__", "a function")
         raise step.refusal(
@@ -83,7 +82,7 @@ def import_identity(transformer: Any, step: Step) -> Part:
     return Part((), step.width, description="passthrough")
 
 
-def import_imputer(imputer: Any, step: Step) -> Part:
+def import_imputer(imputer: Any, step: StepContext) -> Part:
     try:
         fills = dense(imputer.statistics_)
         kept = np.flatnonzero(~np.isnan(fills) | imputer.keep_empty_features)

@@ -1,11 +1,11 @@
 """Kernel machines, with libsvm's one-versus-one layout and signs."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 lazy from scipy.sparse import csr_array
 
-from tinysec.frontend.importers.step import Part, Step, dense
+from tinysec.frontend.importers.step import Part, StepContext, dense
 from tinysec.ir import Array, Op
 from tinysec.ir.decide import Coupling, Vote, class_pairs
 from tinysec.ir.real import Activation, Affine, Power, Radial
@@ -13,7 +13,7 @@ from tinysec.ir.real import Activation, Affine, Power, Radial
 MAX_PAIR_WEIGHTS = 1 << 26
 
 
-def import_svc(model: Any, step: Step) -> Part:
+def import_svc(model: Any, step: StepContext) -> Part:
     if model.kernel not in ("linear", "poly", "rbf", "sigmoid"):
         kernel = "a callable kernel" if callable(model.kernel) else f"kernel={model.kernel!r}"
         raise step.refusal(f"{kernel} is not supported. Use linear, poly, rbf or sigmoid.")
@@ -47,7 +47,7 @@ def _check_shapes(model: Any, classes: int, width: int) -> None:
             raise ValueError(f"{name} has the shape {shape}")
 
 
-def _scores(model: Any, step: Step) -> list[Op]:
+def _scores(model: Any, step: StepContext) -> list[Op]:
     # The public dual_coef_ and intercept_ have their signs flipped for two classes.
     vectors, bias, gamma = dense(model.support_vectors_), dense(model._intercept_), model._gamma
     linear = model.kernel == "linear" or (model.kernel == "poly" and model.degree <= 1)
@@ -56,42 +56,26 @@ def _scores(model: Any, step: Step) -> list[Op]:
             f"its {len(bias):,} pairs of classes need more than {MAX_PAIR_WEIGHTS:,} weights. "
             "Use OneVsRestClassifier or LinearSVC."
         )
-    duals = _Duals.of(dense(model._dual_coef_), model._n_support)
+    duals = _pair_weights(dense(model._dual_coef_), model._n_support)
     if model.kernel == "linear":
-        return [Affine(duals.times(vectors), bias)]
+        return [Affine(duals @ vectors, bias)]
     if model.kernel == "rbf":
-        return [Radial(vectors, float(gamma)), Affine(duals.full(), bias)]
+        return [Radial(vectors, float(gamma)), Affine(duals.toarray(), bias)]
     products = Affine(gamma * vectors, np.full(len(vectors), float(model.coef0)))
     if linear:
-        constant = duals.times(products.bias**model.degree)
-        return [Affine(model.degree * duals.times(products.weights), bias + constant)]
+        constant = duals @ products.bias**model.degree
+        return [Affine(model.degree * (duals @ products.weights), bias + constant)]
     curve = Power(int(model.degree)) if model.kernel == "poly" else Activation("tanh")
-    return [products, curve, Affine(duals.full(), bias)]
+    return [products, curve, Affine(duals.toarray(), bias)]
 
 
-class _Duals(NamedTuple):
-    """A sparse matrix of [pairs, vectors]."""
-
-    weights: Array
-    places: tuple[Array, Array]
-    shape: tuple[int, int]
-
-    @classmethod
-    def of(cls, duals: Array, counts: Array) -> _Duals:
-        """libsvm keeps, for each vector, one weight for each other class."""
-        classes = len(counts)
-        first, second = class_pairs(classes)
-        pair = np.zeros((classes, classes), np.intp)
-        pair[first, second] = pair[second, first] = np.arange(len(first))
-        row, vector = np.indices(duals.shape).reshape(2, -1)
-        own = np.repeat(np.arange(classes), counts)[vector]
-        other = row + (row >= own)
-        return cls(duals.ravel(), (pair[own, other], vector), (len(first), duals.shape[1]))
-
-    def full(self) -> Array:
-        matrix = np.zeros(self.shape)
-        matrix[self.places] += self.weights
-        return matrix
-
-    def times(self, values: Array) -> Array:
-        return np.asarray(csr_array((self.weights, self.places), self.shape) @ values)
+def _pair_weights(duals: Array, counts: Array) -> Any:
+    """A sparse [pairs, vectors]. libsvm keeps, for each vector, one weight for each other class."""
+    classes = len(counts)
+    first, second = class_pairs(classes)
+    pair = np.zeros((classes, classes), np.intp)
+    pair[first, second] = pair[second, first] = np.arange(len(first))
+    row, vector = np.indices(duals.shape).reshape(2, -1)
+    own = np.repeat(np.arange(classes), counts)[vector]
+    other = row + (row >= own)
+    return csr_array((duals.ravel(), (pair[own, other], vector)), (len(first), duals.shape[1]))

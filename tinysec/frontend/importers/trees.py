@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tinysec.frontend.importers.categories import Rewriter
-from tinysec.frontend.importers.step import Part, Step
+from tinysec.frontend.importers.step import Part, StepContext
 from tinysec.ir import Array
 from tinysec.ir.forest import (
     NO_CHILD,
@@ -26,7 +26,7 @@ _FIELDS = {
 }
 
 
-def import_trees(model: Any, step: Step) -> Part:
+def import_trees(model: Any, step: StepContext) -> Part:
     # As a file holds them.
     trees = [estimator.tree_.__getstate__() for estimator in getattr(model, "estimators_", [model])]
     classes = len(model.classes_)
@@ -37,7 +37,7 @@ def import_trees(model: Any, step: Step) -> Part:
     return Part((*forest, Plurality()), classes, Proportions(), categorical=categorical)
 
 
-def one_against_rest(forests: Sequence[Forest], step: Step) -> Forest:
+def one_against_rest(forests: Sequence[Forest], step: StepContext) -> Forest:
     """One forest, in which the trees of each binary forest vote for their class alone."""
     walks = [forest.trees for forest in forests]
     _check_size(sum(len(w.roots) for w in walks), sum(len(w.leaf) for w in walks), step)
@@ -49,7 +49,7 @@ def one_against_rest(forests: Sequence[Forest], step: Step) -> Forest:
     return _join(placed)
 
 
-def _check_size(trees: int, nodes: int, step: Step) -> None:
+def _check_size(trees: int, nodes: int, step: StepContext) -> None:
     if trees > MAX_TREES or nodes > MAX_NODES:
         raise step.refusal(
             f"it has {trees:,} trees and {nodes:,} nodes; the limits are {MAX_TREES:,} and "
@@ -74,7 +74,9 @@ def is_sound(stored: dict[str, Any], width: int) -> bool:
     )
 
 
-def _import_tree(stored: dict[str, Any], classes: int, rewriter: Rewriter, step: Step) -> Forest:
+def _import_tree(
+    stored: dict[str, Any], classes: int, rewriter: Rewriter, step: StepContext
+) -> Forest:
     nodes, values = stored["nodes"], stored["values"]
     in_range = ((values >= 0) & (values <= 1 + 1e-12))[nodes["left_child"] == NO_CHILD].all()
     if not (is_sound(stored, step.width) and values.shape[1:] == (1, classes) and in_range):

@@ -11,7 +11,7 @@ from tinysec.frontend.importers.merge import merge
 from tinysec.frontend.importers.step import (
     MAX_FEATURES,
     Part,
-    Step,
+    StepContext,
     check_fitted,
     check_width,
     skipped,
@@ -23,7 +23,7 @@ from tinysec.ir.graph import SignalOp
 from tinysec.ir.real import Clip, Impute, Rescale, Select
 
 
-def import_pipeline(pipeline: Any, step: Step) -> Part:
+def import_pipeline(pipeline: Any, step: StepContext) -> Part:
     count = len(pipeline.steps)
     if step.last and (not count or skipped(pipeline.steps[-1][1])):
         raise step.refusal("a model has to end in a classifier. Add one to the pipeline.")
@@ -48,7 +48,7 @@ def import_pipeline(pipeline: Any, step: Step) -> Part:
 
 
 def _fitted(parts: list[Part], width: int) -> Fitted:
-    """What the steps remember, carried back to the pipeline's input or to its signal features."""
+    """The steps' training statistics, mapped back to the input or to the signal features."""
     views: list[Fitted | None] = []
     ops: list[Op] = []
     for part in parts:
@@ -62,7 +62,7 @@ def _fitted(parts: list[Part], width: int) -> Fitted:
     return Fitted.joined(views, width)
 
 
-def _categorical(parts: list[Part], step: Step) -> tuple[int, ...]:
+def _categorical(parts: list[Part], step: StepContext) -> tuple[int, ...]:
     """scikit-learn matches a category as float64, and only a raw feature is surely a float32."""
     columns = np.array(parts[-1].categorical, np.intp)
     for op in reversed([op for part in parts[:-1] for op in part.ops]) if len(columns) else ():
@@ -82,7 +82,7 @@ def _leaves_alone(op: Op, columns: Array) -> bool:
     return isinstance(op, Rescale) and all((v[columns] == n).all() for (_, v), n in pairs)
 
 
-def import_search(search: Any, step: Step) -> Part:
+def import_search(search: Any, step: StepContext) -> Part:
     check_fitted(search, step)
     if not hasattr(search, "best_estimator_"):
         raise step.refusal("with refit=False it holds no fitted model. Search with refit=True.")
@@ -90,7 +90,7 @@ def import_search(search: Any, step: Step) -> Part:
     return step.inner(search.best_estimator_, place, step.width, step.last)
 
 
-def import_columns(transformer: Any, step: Step) -> Part:
+def import_columns(transformer: Any, step: StepContext) -> Part:
     check_fitted(transformer, step)
     check_width(transformer.n_features_in_, step)
     inputs = transformer._transformer_to_input_indices
@@ -101,13 +101,13 @@ def import_columns(transformer: Any, step: Step) -> Part:
     return _side_by_side(branches, transformer.transformer_weights or {}, step)
 
 
-def import_union(union: Any, step: Step) -> Part:
+def import_union(union: Any, step: StepContext) -> Part:
     branches = [(name, inner, np.arange(step.width)) for name, inner in union.transformer_list]
     return _side_by_side(branches, union.transformer_weights or {}, step)
 
 
 def _side_by_side(
-    branches: Iterable[tuple[str, Any, Array]], weights: dict[str, float], step: Step
+    branches: Iterable[tuple[str, Any, Array]], weights: dict[str, float], step: StepContext
 ) -> Part:
     if step.last:
         raise step.refusal("a model has to end in a classifier. Add one to the pipeline.")
@@ -118,16 +118,17 @@ def _side_by_side(
         part = Part((), len(columns), description="passthrough")
         if not skipped(estimator):
             part = step.inner(estimator, f"branch {name!r} of {step.name}", len(columns), False)
-        ops: tuple[Op, ...] = (Select(columns), *part.ops)
         if weights.get(name) is not None:
-            ops += (rescale(part.width, multiply=weights[name]),)
+            part = replace(part, ops=(*part.ops, rescale(part.width, multiply=weights[name])))
         if part.width:
-            fitted = part.fitted and part.fitted.before(ops[:1], step.width)
-            parts.append(replace(part, ops=ops, fitted=fitted))
+            parts.append(part.on_columns(columns, step.width))
         if sum(part.width for part in parts) > MAX_FEATURES:
             raise step.refusal(f"it gives more than {MAX_FEATURES:,} columns, the limit.")
+    if not parts:
+        return Part((), 0)
+    ops, outputs = merge([part.ops for part in parts], step)
     return Part(
-        merge([part.ops for part in parts], step) if parts else (),
+        (*ops, outputs),
         sum(part.width for part in parts),
         detail=", ".join(dict.fromkeys(part.description for part in parts)),
         fitted=Fitted.joined((part.fitted for part in parts), step.width),
