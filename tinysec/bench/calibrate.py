@@ -120,10 +120,10 @@ def measure(board: Board, probe_id: str | None, port: str | None) -> Calibration
     """Program a real board with the probes, and read its cycle counter."""
     chosen = probe.choose(probe_id)
     model_object, layout = build(board)
-    flashed = flash(firmware.link(layout, model_object), chosen, port)
-    with connected(flashed.port, board) as link:
+    port, _ = flash(firmware.link(layout, model_object), chosen, port)
+    with connected(port, board) as link:
         if not is_silicon(link.identity, board):
-            raise TinysecError(f"{flashed.port} has no running cycle counter, so it is no board.")
+            raise TinysecError(f"{port} has no running cycle counter, so it is no board.")
         counts, clock_hz = link.infer(ROWS).cycles, link.identity.clock_hz
     return Calibration("measured", clock_hz, fit(board.at(clock_hz), counts))
 

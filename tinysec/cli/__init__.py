@@ -1,6 +1,5 @@
 """The command line. Each command is the ``command`` of its own module, imported only when run."""
 
-from collections.abc import Mapping
 from importlib import import_module
 from typing import Any
 
@@ -10,7 +9,7 @@ from tinysec import __version__
 from tinysec.support.errors import TinysecError
 from tinysec.support.signals import unwinding
 
-# Name to summary. The module is tinysec.cli.NAME, or tinysec.cli.GROUP_NAME within a group.
+# Name to summary. The module is tinysec.cli.NAME.
 _COMMANDS = {
     "demo": "Train, export and bench four models on built-in data.",
     "doctor": "Show which tools are found, and how to install the rest.",
@@ -28,43 +27,21 @@ _COMMANDS = {
     "simulate": "Write simulated, labelled data.",
     "study": "Reproduce a published study.",
 }
-_GROUPS = {
-    "simulate": {
-        "geo": "A GEO uplink and a jammer in a nearby orbit.",
-        "sparta": "A command uplink under the six SPARTA threat classes.",
-    },
-    "study": {
-        "geo": "Jamming detection on a GEO uplink.",
-        "sparta": "Threat classification from spectrograms.",
-    },
-}
 
 
 class _LazyGroup(click.Group):
-    def __init__(self, *args: Any, summaries: Mapping[str, str], prefix: str, **kwargs: Any):
-        super().__init__(*args, **kwargs)
-        self._summaries = summaries
-        self._prefix = prefix
-
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(self._summaries)
+        return list(_COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in self._summaries:
+        if cmd_name not in _COMMANDS:
             return None
-        if cmd_name in _GROUPS:
-            return _LazyGroup(
-                cmd_name,
-                help=self._summaries[cmd_name],
-                summaries=_GROUPS[cmd_name],
-                prefix=f"{cmd_name}_",
-            )
-        command: click.Command = import_module(f"tinysec.cli.{self._prefix}{cmd_name}").command
+        command: click.Command = import_module(f"tinysec.cli.{cmd_name}").command
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
-            formatter.write_dl(list(self._summaries.items()))
+            formatter.write_dl(list(_COMMANDS.items()))
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -78,8 +55,6 @@ class _LazyGroup(click.Group):
 
 @click.group(
     cls=_LazyGroup,
-    summaries=_COMMANDS,
-    prefix="",
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
 )
 @click.version_option(__version__, prog_name="tinysec")

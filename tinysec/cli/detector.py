@@ -59,8 +59,7 @@ def calibrate(recording: Path, output: Path, method: str, as_json: bool, **setti
         del given["beta_db"]
     rows = np.concatenate(list(checked(read_chunks(recording, COLUMNS))))
     detector = Paper(**given) if method == "paper" else Robust.calibrate(rows, **given)
-    with files.replacing(output, [recording]) as scratch:
-        scratch.write_text(detector_file.dumps(detector), encoding="utf-8")
+    detector_file.write(output, detector, [recording])
 
     if as_json:
         print_json({"file": str(output), **detector_file.to_dict(detector)})

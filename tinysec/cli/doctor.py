@@ -88,8 +88,8 @@ def _newlib() -> str | None:
 
 
 def _cmsis_nn() -> str | None:
-    tree = cmsis_nn.cached_tree()
-    return str(tree) if tree else None
+    tree = cmsis_nn.SOURCES.path
+    return str(tree) if tree.is_dir() else None
 
 
 def _package(name: str) -> str | None:

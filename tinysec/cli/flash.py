@@ -33,7 +33,7 @@ def command(
 
     compiled = open_model(model, **options)
     firmware = build(compiled.bundle, compiled.options)
-    flashed = flash(firmware, chosen, port)
+    port, identity = flash(firmware, chosen, port)
     name, size = compiled.bundle.manifest.name, len(firmware.binary)
     if as_json:
         print_json(
@@ -41,12 +41,12 @@ def command(
                 "name": name,
                 "board": firmware.board.name,
                 "bytes": size,
-                "probe": flashed.probe,
-                "port": flashed.port,
+                "probe": chosen.unique_id,
+                "port": port,
                 "self_test": "passed",
-                "firmware": asdict(flashed.identity),
+                "firmware": asdict(identity),
             }
         )
         return
     click.echo(f"Programmed {name} and read it back: {size:,} bytes")
-    click.echo(f"Self-test passed on {flashed.port}: {describe(flashed.identity)}")
+    click.echo(f"Self-test passed on {port}: {describe(identity)}")

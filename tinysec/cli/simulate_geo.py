@@ -10,11 +10,10 @@ lazy import pyarrow as pa
 lazy from pyarrow import csv
 
 from tinysec.cli.common import PATH, F, force_option, json_option, print_json
-from tinysec.data.simulators.geo.experiments import Experiments
+from tinysec.data.simulators.geo.experiments import Experiments, Stationary
 from tinysec.data.simulators.geo.link import Link, Table
 from tinysec.data.simulators.geo.orbits import Fleet
 from tinysec.data.simulators.geo.scenarios import SCENARIOS, Streams
-from tinysec.data.simulators.geo.stationary import Stationary
 from tinysec.support import files, progress
 from tinysec.support.errors import TinysecError
 
@@ -35,7 +34,7 @@ def _parameter_options(command: F) -> F:
     return command
 
 
-@click.command()
+@click.command("geo", short_help="A GEO uplink and a jammer in a nearby orbit.")
 @click.option("-o", "--output", type=PATH, required=True, help="A folder, or one FILE.csv.")
 @click.option("--experiment", type=click.Choice(_EXPERIMENTS), help="Write only this one.")
 @click.option("--scenario", type=click.Choice(list(SCENARIOS)), help="Write only this stream.")

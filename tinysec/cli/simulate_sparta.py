@@ -15,7 +15,7 @@ _DEFAULT_PATCHES = 1500
 _DEFAULT_RECORDING = 500
 
 
-@click.command()
+@click.command("sparta", short_help="A command uplink under the six SPARTA threat classes.")
 @click.option(
     "-o",
     "--output",

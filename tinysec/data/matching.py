@@ -8,9 +8,9 @@ import numpy as np
 
 from tinysec.data.bookkeeping import is_row_counter, is_time_stamp
 from tinysec.data.lines import plain
-from tinysec.data.table import Table, listed
+from tinysec.data.table import Table
 from tinysec.ir import Array
-from tinysec.support.errors import TinysecError
+from tinysec.support.errors import TinysecError, listed
 
 _LABEL = re.compile(r"(.*[ _.-])?(labels?|class|target)([ _.-].*)?|y|anomaly|category")
 _PLAIN_LABEL = re.compile("label|class|target")

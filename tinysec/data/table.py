@@ -18,12 +18,13 @@ lazy from pyarrow.parquet import ParquetFile
 from tinysec.data.lines import plain
 from tinysec.data.samples import is_recording
 from tinysec.ir import Array
-from tinysec.support.errors import TinysecError
+from tinysec.support.errors import TinysecError, listed
 lazy from tinysec.data.delimited import read_blocks, without_blank_rows
 lazy from tinysec.frontend.files.stored import Stored
 lazy from tinysec.frontend.files.unpickle import Unpickler
 
 MAX_BYTES = 4 << 30
+CHUNK_ROWS = 1 << 18
 NPZ_VERSION = 1  # of the data sets that tinysec writes itself
 _DECORATED = re.compile(r"\(?[+-]?(\d+[.,]\d+ ?|\d+ )\D{1,8}|\(\d+\)")  # 9.5 dB, (9.5), 9.5-
 _OTHER_FILES = {
@@ -178,27 +179,31 @@ class Table:
         return np.ascontiguousarray(out.T)
 
 
-def listed(items: Sequence[str], most: int = 8) -> str:
-    more = f" and {len(items) - most} more" if len(items) > most else ""
-    return ", ".join(items[:most]) + more
-
-
-def is_text_file(path: Path) -> bool:
-    return _reader(path) is None
-
-
 def read_table(path: Path, wanted: Collection[str] = ()) -> Table:
     """The format is told by the content. Names in ``wanted`` help to find a text file's header."""
     if path.stat().st_size > MAX_BYTES:
         raise TinysecError(f"{path} is larger than {MAX_BYTES >> 30} GiB. Give a sample of it.")
     if (reader := _reader(path)) is None:
         return _filled(_read_text(path, wanted))
-    with reading(path):
+    with _reading(path):
         return reader(path)
 
 
+def read_parts(path: Path, wanted: Collection[str]) -> Iterator[Table]:
+    """As ``read_table``, in parts, so that text and Parquet may have any length."""
+    if (reader := _reader(path)) is None:
+        for file, block in read_blocks(path, wanted):
+            yield Table(str(path), file.layout.header, block.columns, file.numerals.read)
+    elif reader is _read_parquet:
+        with _reading(path), ParquetFile(path) as stored:
+            for batch in stored.iter_batches(CHUNK_ROWS):
+                yield _from_arrow(batch, str(path))
+    else:
+        yield read_table(path)
+
+
 @contextmanager
-def reading(path: Path) -> Iterator[None]:
+def _reading(path: Path) -> Iterator[None]:
     """Around a library that decodes a binary file, which damage can make fail in any way."""
     try:
         yield
@@ -312,10 +317,10 @@ def _member(archive: Any, key: str) -> Array:
 
 def _read_parquet(path: Path) -> Table:
     with ParquetFile(path) as file:
-        return from_arrow(file.read(), str(path))
+        return _from_arrow(file.read(), str(path))
 
 
-def from_arrow(stored: Any, source: str) -> Table:
+def _from_arrow(stored: Any, source: str) -> Table:
     index = (stored.schema.pandas_metadata or {}).get("index_columns", [])
     names = tuple(
         "" if name in index and name[:2] == "__" else name for name in stored.column_names

@@ -7,31 +7,16 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-lazy from pyarrow.parquet import ParquetFile
 
 from tinysec.data import matching
 from tinysec.data.samples import is_recording
-from tinysec.data.table import (
-    Table,
-    as_table,
-    as_text,
-    from_arrow,
-    is_text_file,
-    listed,
-    read_table,
-    reading,
-)
+from tinysec.data.table import CHUNK_ROWS, Table, as_table, as_text, read_parts, read_table
 from tinysec.ir import Array, Model
 from tinysec.ir.real import used_features
 from tinysec.ir.types import Format
-from tinysec.support.errors import TinysecError
+from tinysec.support.errors import TinysecError, listed
 from tinysec.support.progress import note
 lazy from tinysec.data import recordings
-lazy from tinysec.data.delimited import read_blocks
-
-__all__ = ["Labelled", "Rows", "Table", "read_chunks", "read_labelled", "read_table", "rows_for"]
-
-_CHUNK_ROWS = 1 << 18
 
 
 class Rows(NamedTuple):
@@ -233,9 +218,9 @@ def read_chunks(path: Path, names: Sequence[str]) -> Iterator[Array]:
     A row of empty cells is a sample that was missed, so it stays.
     """
     rows = 0
-    for chunk in _text_chunks(path, names) if is_text_file(path) else _binary_chunks(path, names):
-        rows += len(chunk)
-        yield chunk
+    for part in read_parts(path, names):
+        yield from _streamed(part, names, first_row=rows + 1)
+        rows += len(part.columns[0])
     if not rows:
         raise TinysecError(f"{path} has no rows of data.")
 
@@ -251,28 +236,9 @@ def _stream_columns(table: Table, names: Sequence[str]) -> list[int | None]:
     return columns
 
 
-def _streamed(table: Table, names: Sequence[str]) -> Iterator[Array]:
+def _streamed(table: Table, names: Sequence[str], first_row: int = 1) -> Iterator[Array]:
     columns = _stream_columns(table, names)
-    for start in range(0, len(table.columns[0]), _CHUNK_ROWS):
-        cells = [column[start : start + _CHUNK_ROWS] for column in table.columns]
-        yield Table(table.source, table.names, cells, first_row=start + 1).matrix(columns)
-
-
-def _binary_chunks(path: Path, names: Sequence[str]) -> Iterator[Array]:
-    with path.open("rb") as file:
-        is_parquet = file.read(4) == b"PAR1"
-    if not is_parquet:
-        yield from _streamed(read_table(path), names)
-        return
-    with reading(path), ParquetFile(path) as stored:
-        for batch in stored.iter_batches(_CHUNK_ROWS):
-            yield from _streamed(from_arrow(batch, str(path)), names)
-
-
-def _text_chunks(path: Path, names: Sequence[str]) -> Iterator[Array]:
-    row = 1
-    for file, block in read_blocks(path, names):
-        header, parse = file.layout.header, file.numerals.read
-        table = Table(str(path), header, block.columns, parse, first_row=row)
-        yield table.matrix(_stream_columns(table, names))
-        row += len(block)
+    for start in range(0, len(table.columns[0]), CHUNK_ROWS):
+        cells = [column[start : start + CHUNK_ROWS] for column in table.columns]
+        chunk = Table(table.source, table.names, cells, table.parse, first_row=first_row + start)
+        yield chunk.matrix(columns)

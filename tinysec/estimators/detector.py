@@ -14,7 +14,6 @@ from tinysec.estimators import detector_methods as methods
 from tinysec.estimators.detector_readings import checked, require
 from tinysec.ir import Array
 from tinysec.ir.detector import COLUMNS
-from tinysec.support import files
 from tinysec.support.errors import TinysecError
 
 
@@ -89,8 +88,7 @@ class AdaptiveThreshold(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def save(self, path: str | Path) -> None:
         """Write the ``detector.json`` that the commands take."""
-        with files.replacing(Path(path)) as scratch:
-            scratch.write_text(detector_file.dumps(self.detector()), encoding="utf-8")
+        detector_file.write(Path(path), self.detector())
 
     @classmethod
     def load(cls, path: str | Path) -> AdaptiveThreshold:
@@ -101,10 +99,6 @@ class AdaptiveThreshold(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if isinstance(d, methods.Paper):
             return cls(d.method, window=d.window, alpha=d.alpha, beta=d.beta_db)._adopt(d)
         return cls(false_alarm_rate=d.false_alarm_rate, drift_db=d.drift_db)._adopt(d)
-
-
-def from_json(text: str | bytes) -> AdaptiveThreshold:
-    return AdaptiveThreshold.of(detector_file.loads(text))
 
 
 def _rows(X: Any, calibrated: tuple[str, ...] = ()) -> Array:

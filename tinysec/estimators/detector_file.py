@@ -1,6 +1,7 @@
 """detector.json: a method and its calibration."""
 
 import json
+from collections.abc import Iterable
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 from tinysec.estimators.detector_baseline import Baseline
 from tinysec.estimators.detector_methods import Detector, Paper, Robust
 from tinysec.support.errors import TinysecError
+from tinysec.support.files import replacing
 
 FORMAT = "tinysec-detector"
 VERSION = 1
@@ -41,8 +43,10 @@ def from_dict(stored: Any) -> Detector:
     raise TinysecError(f"This detector has the unknown method {stored['method']!r}. {_REMEDY}")
 
 
-def dumps(detector: Detector) -> str:
-    return json.dumps(to_dict(detector), indent=2, default=lambda number: number.item()) + "\n"
+def write(path: Path, detector: Detector, inputs: Iterable[Path] = ()) -> None:
+    text = json.dumps(to_dict(detector), indent=2, default=lambda number: number.item())
+    with replacing(path, inputs) as scratch:
+        scratch.write_text(text + "\n", encoding="utf-8")
 
 
 def loads(text: str | bytes) -> Detector:

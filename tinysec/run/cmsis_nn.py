@@ -23,17 +23,11 @@ SOURCES = Pinned(
 )
 
 
-def cached_tree() -> Path | None:
-    return SOURCES.path if SOURCES.path.is_dir() else None
-
-
 def source_tree(given: Path | None = None) -> Path:
     """The folder that holds CMSIS-NN's ``Include`` and ``Source``."""
-    return SOURCES.tree() if given is None else _checked(given)
-
-
-def _checked(tree: Path) -> Path:
+    if given is None:
+        return SOURCES.tree()
     for name in _NEEDED:
-        if not (tree / name).is_file():
-            raise TinysecError(f"{tree} is not a CMSIS-NN tree: it has no {name}. {_REMEDY}")
-    return tree.resolve()
+        if not (given / name).is_file():
+            raise TinysecError(f"{given} is not a CMSIS-NN tree: it has no {name}. {_REMEDY}")
+    return given.resolve()

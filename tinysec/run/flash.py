@@ -1,6 +1,5 @@
 """Program a board, and see its firmware pass the self-test."""
 
-from dataclasses import dataclass
 from typing import Any
 
 from tinysec.run import link, probe
@@ -11,15 +10,8 @@ from tinysec.support import progress
 from tinysec.support.errors import TinysecError
 
 
-@dataclass(frozen=True)
-class Flashed:
-    probe: str
-    port: str
-    identity: Identity
-
-
-def flash(firmware: Firmware, chosen_probe: Any, port: str | None = None) -> Flashed:
-    """``chosen_probe`` is from ``probe.choose``. The default port is that probe's own."""
+def flash(firmware: Firmware, chosen_probe: Any, port: str | None = None) -> tuple[str, Identity]:
+    """Gives the port, by default the probe's own. ``chosen_probe`` is from ``probe.choose``."""
     probe.program(chosen_probe, firmware.binary, firmware.board)
     try:
         port = port or _port_of(chosen_probe.unique_id)
@@ -32,7 +24,7 @@ def flash(firmware: Firmware, chosen_probe: Any, port: str | None = None) -> Fla
             board.require_self_test()
     except TinysecError as error:
         raise TinysecError(f"The image was programmed and read back. {error}") from error
-    return Flashed(chosen_probe.unique_id, port, identity)
+    return port, identity
 
 
 def _port_of(probe_id: str) -> str:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tinysec.support import progress
-from tinysec.support.assets import cache_dir
+from tinysec.support.assets import cache_dir, publish
 from tinysec.support.errors import TinysecError
 lazy from tinysec.run.download import download
 
@@ -33,12 +33,7 @@ class Pinned:
                 progress.working(f"Downloading the {self.title} sources"),
                 tempfile.TemporaryDirectory(dir=self.path.parent) as scratch,
             ):
-                unpacked = self._unpack(Path(scratch))
-                try:
-                    unpacked.rename(self.path)
-                except OSError:
-                    if not self.path.is_dir():  # otherwise another process got there first
-                        raise
+                publish(self._unpack(Path(scratch)), self.path)
         return self.path
 
     def _unpack(self, destination: Path) -> Path:

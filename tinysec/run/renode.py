@@ -12,6 +12,7 @@ import tempfile
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from itertools import count
 from pathlib import Path
 from typing import IO
 
@@ -81,7 +82,7 @@ class Renode:
         self._process = running
         self._folder = folder
         self._log = log
-        self._count = 0
+        self._numbers = count(1)
         self._has_recorder = False
         self.port = ""
 
@@ -94,7 +95,7 @@ class Renode:
     def command(self, *lines: str) -> str:
         """Run monitor commands, and return what they printed."""
         assert self._process.stdin
-        marker = f"tinysec-done-{self._next()}"
+        marker = f"tinysec-done-{next(self._numbers)}"
         self._log.seek(0, os.SEEK_END)
         script = self._folder / "commands.resc"
         script.write_text("\n".join(lines) + "\n", encoding="utf-8")
@@ -120,7 +121,7 @@ class Renode:
         self, image: bytes, board: Board, setup: Iterable[str] | None = None, *, start: bool = True
     ) -> None:
         """Power up a new board whose flash holds ``image``. Its UART appears at ``port``."""
-        number = self._next()
+        number = next(self._numbers)
         binary, terminal = self._folder / f"{number}.bin", self._folder / f"uart{number}"
         binary.write_bytes(image)
         flash = require_firmware(board).memories[FLASH].origin
@@ -171,10 +172,6 @@ class Renode:
             while chunk := file.read(_CHUNK_BYTES):
                 listener(np.frombuffer(chunk, np.uint64))
         path.unlink()
-
-    def _next(self) -> int:
-        self._count += 1
-        return self._count
 
 
 def chip_registers(board: Board, revision: int = REVISION_V) -> list[str]:

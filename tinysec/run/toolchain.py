@@ -20,6 +20,7 @@ from tinysec.targets.cores import DEFAULT_CORE, load_core
 TOOLCHAIN_FILE = assets.FIRMWARE / "arm-none-eabi.cmake"
 _KEPT_BUILDS = 64
 _IN_USE_SECONDS = 3600
+_BUILD_SECONDS = 1800
 
 
 @dataclass(frozen=True)
@@ -63,14 +64,9 @@ def install_hint(name: str) -> str:
     return {"darwin": tool.macos, "win32": tool.windows}.get(sys.platform, tool.debian)
 
 
-def find(name: str) -> Path | None:
-    found = shutil.which(name)
-    return Path(found) if found else None
-
-
 def require(name: str) -> Path:
-    if found := find(name):
-        return found
+    if found := shutil.which(name):
+        return Path(found)
     raise TinysecError(
         f"{name}, which {TOOLS[name].purpose}, is not on the PATH. "
         f"Install it with: {install_hint(name)}"
@@ -116,11 +112,7 @@ def cached(kind: str, key: Iterable[str | bytes], make: Callable[[Path], None]) 
             draft = Path(scratch, "draft")
             draft.mkdir()
             make(draft)
-            try:
-                draft.rename(folder)
-            except OSError:
-                if not folder.is_dir():  # otherwise another process was quicker
-                    raise
+            assets.publish(draft, folder)
     folder.touch()
     return folder
 
@@ -143,7 +135,6 @@ def build(
     files: Mapping[str, str | bytes],
     definitions: Mapping[str, str | Path] | None = None,
     depends: Iterable[Path] = (),
-    timeout: float = 1800,
     core: str = DEFAULT_CORE,
 ) -> Path:
     """Cross-build the CMake project made of ``files``, and return its build folder.
@@ -154,7 +145,7 @@ def build(
     flags = load_core(core)["compiler"]["flags"]
     cross = {"CMAKE_TOOLCHAIN_FILE": TOOLCHAIN_FILE.as_posix(), "TINYSEC_CORE_FLAGS": flags}
     options = [f"-D{name}={value}" for name, value in {**cross, **(definitions or {})}.items()]
-    generator = "Ninja" if find("ninja") else "Unix Makefiles"
+    generator = "Ninja" if shutil.which("ninja") else "Unix Makefiles"
     # These are meant for the host's compiler, and would change the result behind the key's back.
     host_flags = ("CFLAGS", "CXXFLAGS", "ASMFLAGS", "LDFLAGS", "CMAKE_BUILD_TYPE")
     env = {name: value for name, value in os.environ.items() if name not in host_flags}
@@ -168,7 +159,7 @@ def build(
             ("Configuring the build", ["-S", "source", "-B", "build", "-G", generator, *options]),
             ("The build", ["--build", "build", "--parallel", str(os.cpu_count() or 1)]),
         ):
-            process.run([cmake, *arguments], what=what, timeout=timeout, cwd=folder, env=env)
+            process.run([cmake, *arguments], what=what, timeout=_BUILD_SECONDS, cwd=folder, env=env)
 
     sources = [part for item in sorted(files.items()) for part in item]
     key = [version("arm-none-eabi-gcc"), *options, *sources, *_contents([TOOLCHAIN_FILE, *depends])]

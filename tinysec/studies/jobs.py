@@ -1,5 +1,6 @@
 """A study's jobs through joblib, here or on a Dask cluster, resumed after an interruption."""
 
+import json
 import shutil
 import warnings
 from collections.abc import Callable, Hashable, Iterator, Mapping
@@ -7,7 +8,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import joblib
 from threadpoolctl import threadpool_limits
@@ -16,12 +17,9 @@ lazy from distributed import Client
 from tinysec import __version__
 from tinysec.support import assets, workers
 from tinysec.support.errors import TinysecError
-from tinysec.support.files import replacing
+from tinysec.support.files import OutputFolder, replacing
 from tinysec.support.progress import note, track
 
-Key = TypeVar("Key", bound=Hashable)
-Result = TypeVar("Result")
-OUTPUTS = ("results.json", "report.html")
 _CONNECT_SECONDS = 10
 
 
@@ -29,7 +27,9 @@ _CONNECT_SECONDS = 10
 class Runner:
     checkpoints: Path
 
-    def run(self, stage: str, jobs: Mapping[Key, Callable[[], Result]]) -> dict[Key, Result]:
+    def run[Key: Hashable, Result](
+        self, stage: str, jobs: Mapping[Key, Callable[[], Result]]
+    ) -> dict[Key, Result]:
         """Start the jobs in order. The stage and the ``repr`` of a key name a checkpoint."""
         paths = {key: self.checkpoints / joblib.hash((stage, repr(key))) for key in jobs}
         results = {key: joblib.load(path) for key, path in paths.items() if path.exists()}
@@ -51,6 +51,21 @@ def _work[Key: Hashable, Result](key: Key, job: Callable[[], Result]) -> tuple[K
     # The order of a threaded sum depends on the thread count, and results must not.
     with threadpool_limits(1):
         return key, job()
+
+
+def write_study(
+    destination: OutputFolder,
+    settings: Any,
+    scheduler: str | None,
+    study: Callable[[Runner], tuple[dict[str, Any], str]],
+) -> dict[str, Any]:
+    """Run a study, which gives its results and its page, and write both."""
+    destination.check(["results.json", "report.html"])
+    with running(destination.path, settings, scheduler) as runner:
+        results, page = study(runner)
+        text = json.dumps(results, indent=1, allow_nan=False) + "\n"
+        destination.write({"results.json": text, "report.html": page})
+    return results
 
 
 @contextmanager

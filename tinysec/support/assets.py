@@ -22,6 +22,15 @@ def cache_dir(*parts: str) -> Path:
     return folder
 
 
+def publish(draft: Path, folder: Path) -> None:
+    """Rename a finished folder into the cache, unless another process got there first."""
+    try:
+        draft.rename(folder)
+    except OSError:
+        if not folder.is_dir():
+            raise
+
+
 @cache
 def _environment() -> jinja2.Environment:
     return jinja2.Environment(

@@ -10,12 +10,11 @@ from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
-from tinysec.support.errors import TinysecError
+from tinysec.support.errors import TinysecError, listed
 from tinysec.support.progress import note
 
 LEDGER = ".tinysec-files.json"
 _LEDGER_VERSION = 2
-_MOST_LISTED = 8
 
 type _Hashes = dict[str, str | None]  # by relative name; None where an older ledger had none
 
@@ -96,12 +95,12 @@ class OutputFolder:
         remedy = "choose another folder, or give --force (force=True in Python)"
         if earlier and self.named_file and self.named_file not in self._ledger()[self.kind]:
             raise TinysecError(
-                f"{self.path} holds another model's {self.kind}: {_listed(earlier)}. "
+                f"{self.path} holds another model's {self.kind}: {listed(sorted(earlier))}. "
                 f"Use that model's name, {remedy} to replace it."
             )
         if edited := [name for name, was in earlier.items() if was and was != self._hash_of(name)]:
             raise TinysecError(
-                f"Edited since the last {self.kind} to {self.path}: {_listed(edited)}. "
+                f"Edited since the last {self.kind} to {self.path}: {listed(sorted(edited))}. "
                 f"Move your edits to other files, {remedy} to discard them."
             )
 
@@ -138,12 +137,6 @@ class OutputFolder:
 def _hash(content: bytes) -> str:
     """The same for any line endings, which Git and editors change unasked."""
     return hashlib.sha256(content.replace(b"\r\n", b"\n").replace(b"\r", b"\n")).hexdigest()
-
-
-def _listed(names: Iterable[str]) -> str:
-    ordered = sorted(names)
-    more = len(ordered) - _MOST_LISTED
-    return ", ".join(ordered[:_MOST_LISTED]) + (f" and {more} more" if more > 0 else "")
 
 
 def _swap_in(folder: Path, contents: Mapping[str, bytes], earlier: Iterable[str]) -> None:

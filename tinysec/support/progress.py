@@ -3,13 +3,10 @@
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import TypeVar
 
 lazy from rich.console import Console
 lazy from rich.markup import escape
 lazy from rich.progress import Progress
-
-T = TypeVar("T")
 
 
 def note(message: str) -> None:

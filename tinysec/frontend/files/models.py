@@ -24,7 +24,8 @@ from tinysec.frontend.importers import import_model, one_estimator
 from tinysec.frontend.importers.registry import SUPPORTED
 from tinysec.frontend.importers.step import DAMAGE, VERSION, damage, release
 from tinysec.support.errors import TinysecError
-lazy from tinysec.estimators.detector import from_json
+lazy from tinysec.estimators import detector_file
+lazy from tinysec.estimators.detector import AdaptiveThreshold
 
 MAX_BYTES = 1 << 30  # after decompression
 _FREE_BYTES, _MAX_RATIO = 16 << 20, 10_000  # what a small file may unpack to
@@ -102,7 +103,7 @@ def _read(path: Path, objects: list[Any]) -> Any:
         data = _contents(path, limit)
         if re.match(rb"(\xef\xbb\xbf)?\s*\{", data):
             try:
-                return from_json(data)
+                return AdaptiveThreshold.of(detector_file.loads(data))
             except TinysecError as error:
                 raise _Unreadable(f"cannot be used. {error}") from error
         stored = Stored(min(len(data), _USUAL_RATIO * size))

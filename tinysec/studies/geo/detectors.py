@@ -9,7 +9,7 @@ import numpy as np
 from tinysec.bench import BenchResult
 from tinysec.compiler import compile_model
 from tinysec.data.simulators.geo.experiments import CALIBRATION_SAMPLES, Experiments
-from tinysec.data.simulators.geo.link import Table
+from tinysec.data.simulators.geo.link import Table, rows_of
 from tinysec.data.simulators.geo.scenarios import SCENARIOS
 from tinysec.estimators.detector import AdaptiveThreshold
 from tinysec.ir import Array
@@ -42,12 +42,8 @@ METHODS = {
 MAIN = ("paper", "robust")
 
 
-def rows_of(table: Table) -> Array:
-    return np.column_stack([table[name] for name in COLUMNS])
-
-
 def alarms(bundle: Bundle, table: Table) -> Array:
-    return bundle.run(rows_of(table)).index
+    return bundle.run(rows_of(table, COLUMNS)).index
 
 
 def on_tables(run: Experiments, tables: list[Table]) -> dict[str, Streams]:
@@ -80,5 +76,5 @@ def on_scenarios(run: Experiments, repeats: int) -> dict[str, dict[str, Streams]
 
 
 def cost_of(run: Experiments, name: str, tables: list[Table]) -> BenchResult | None:
-    rows = np.concatenate(list(map(rows_of, tables)))
+    rows = np.concatenate([rows_of(table, COLUMNS) for table in tables])
     return cost(METHODS[name].compile(name, run.calibration()), rows, compare=name == "robust")

@@ -13,7 +13,7 @@ from sklearn.preprocessing import StandardScaler
 from tinysec.bench import BenchResult
 from tinysec.compiler import compile_model
 from tinysec.data.simulators.geo.experiments import Experiments
-from tinysec.data.simulators.geo.link import FEATURES, Table
+from tinysec.data.simulators.geo.link import FEATURES, Table, rows_of
 from tinysec.ir import Array, Graph
 from tinysec.ir.activations import Project
 from tinysec.ir.bundle import Bundle
@@ -37,14 +37,10 @@ class ForestResult:
     cost: BenchResult | None
 
 
-def _features(table: Table) -> Array:
-    return np.column_stack([table[name] for name in FEATURES])
-
-
 def _fit(table: Table, variant: str, trees: int, seed: int) -> tuple[Bundle, Array, Array]:
     """The compiled forest, and the rows and labels that it has not seen."""
     train, test, train_labels, test_labels = train_test_split(
-        _features(table),
+        rows_of(table, FEATURES),
         table["jammed"],
         test_size=0.2,
         stratify=table["jammed"],
@@ -62,24 +58,23 @@ def _fit(table: Table, variant: str, trees: int, seed: int) -> tuple[Bundle, Arr
 
 def _votes(graph: Graph, rows: Array) -> Array:
     """The integer trees' sum for "jammed", which the graph's last op turns into a class."""
-    before = Graph(graph.ops[:-1]).evaluate(rows)
-    if isinstance(last := graph.ops[-1], Project):
-        return _votes(last.then, last.features(before))
-    return np.asarray(before[:, 1])
+    scores = graph.scoring.evaluate(rows)
+    if project := graph.find(Project):
+        return _votes(project.then, project.features(scores))
+    return np.asarray(scores[:, 1])
 
 
 def evaluate(run: Experiments, variant: str, trees: int, moving: list[Table]) -> ForestResult:
     bundle, test, labels = _fit(run.stationary(), variant, trees, run.seed)
     answers = bundle.run(test).index
     votes = _votes(bundle.program.graph, test.astype(np.float32))
-    ends = np.cumsum([len(table["jammed"]) for table in moving])[:-1]
-    alarms = np.split(bundle.run(np.concatenate(list(map(_features, moving)))).index, ends)
+    runs = ((table["jammed"], bundle.run(rows_of(table, FEATURES)).index) for table in moving)
     return ForestResult(
         test=Confusion.of(labels, answers),
         agreement=float(np.mean(answers == bundle.expected(test).index)),
         roc=np.array(roc_curve(labels, votes)[:2]),
         auc=float(roc_auc_score(labels, votes)),
-        moving=Streams.of(zip((table["jammed"] for table in moving), alarms, strict=True)),
+        moving=Streams.of(runs),
         cost=cost(bundle, test),
     )
 

@@ -6,11 +6,12 @@ from tinysec.bench import BenchResult
 from tinysec.data.simulators.geo.scenarios import SCENARIOS
 from tinysec.report import page
 from tinysec.report.page import Bullets, Cell, Element, Facts, Note, Section, Table
+from tinysec.run.toolchain import TOOLS
 from tinysec.studies.geo import figures, published
 from tinysec.studies.geo.detectors import MAIN, METHODS
 from tinysec.studies.geo.forests import VARIANTS
 from tinysec.studies.geo.results import FULL, Results
-from tinysec.studies.geo.scores import BENCH_TOOLS, Confusion, Streams
+from tinysec.studies.geo.scores import Confusion, Streams
 
 _NONE = "\N{EN DASH}"
 _STREAM_COLUMNS = ("Accuracy %", "Recall %", "False alarms %", "Detection delay", "Release delay")
@@ -32,15 +33,11 @@ def _cycles(cost: BenchResult | None) -> str:
     return _NONE if cost is None else f"{cost.speed.cycles.mean:,.0f}"
 
 
-def _by_class(found: Confusion) -> list[str]:
-    rates = ("precision", "recall", "f1")
-    sides = (found.clean, found)
-    return [" / ".join(percent(getattr(side, rate), 1) for rate in rates) for side in sides]
-
-
 def _class_cells(ours: Confusion, theirs: Confusion | None) -> list[Cell]:
     def texts(found: Confusion) -> list[str]:
-        return [percent(found.accuracy), *_by_class(found)]
+        by_class = ((side.precision, side.recall, side.f1) for side in (found.clean, found))
+        joined = (" / ".join(percent(rate, 1) for rate in rates) for rates in by_class)
+        return [percent(found.accuracy), *joined]
 
     return list(map(_beside, texts(ours), texts(theirs) if theirs else [None] * 3, strict=False))
 
@@ -281,7 +278,7 @@ def _costs(results: Results) -> Section:
     costs = {f"Forest: {VARIANTS[name]}": f.cost for name, f in results.forests.items()}
     measured = {title: cost for title, cost in (costs | results.costs).items() if cost}
     if not measured:
-        tools = ", ".join(BENCH_TOOLS)
+        tools = ", ".join(TOOLS)
         return Section(
             "Cost", [Note(f"Cycles need {tools}. `tinysec doctor` says how to get them.")]
         )

@@ -10,11 +10,10 @@ import numpy as np
 from tinysec.bench import BenchResult, run_bench
 from tinysec.ir import Array
 from tinysec.ir.bundle import Bundle
+from tinysec.run.toolchain import TOOLS
 
-BENCH_TOOLS = ("arm-none-eabi-gcc", "cmake", "qemu-system-arm")
 
-
-def _share(part: float, whole: float) -> float | None:
+def _ratio(part: float, whole: float) -> float | None:
     return part / whole if whole else None
 
 
@@ -28,10 +27,6 @@ class Confusion:
     @classmethod
     def of(cls, jammed: Array, alarms: Array) -> Confusion:
         return cls(*np.bincount(2 * jammed + alarms, minlength=4).tolist())
-
-    @classmethod
-    def total(cls, parts: Iterable[Confusion]) -> Confusion:
-        return cls(*map(sum, zip(*map(astuple, parts), strict=True)))
 
     @property
     def clean(self) -> Confusion:
@@ -48,19 +43,19 @@ class Confusion:
 
     @property
     def precision(self) -> float | None:
-        return _share(self.tp, self.tp + self.fp)
+        return _ratio(self.tp, self.tp + self.fp)
 
     @property
     def recall(self) -> float | None:
-        return _share(self.tp, self.tp + self.fn)
+        return _ratio(self.tp, self.tp + self.fn)
 
     @property
     def f1(self) -> float | None:
-        return _share(2 * self.tp, 2 * self.tp + self.fp + self.fn)
+        return _ratio(2 * self.tp, 2 * self.tp + self.fp + self.fn)
 
     @property
     def false_alarm_rate(self) -> float | None:
-        return _share(self.fp, self.fp + self.tn)
+        return _ratio(self.fp, self.fp + self.tn)
 
     def to_json(self) -> dict[str, Any]:
         rates = ("accuracy", "precision", "recall", "f1", "false_alarm_rate")
@@ -89,11 +84,11 @@ class Streams:
             waits = np.minimum(right[np.searchsorted(right, starts)], ends) - starts
             for state, found in delays.items():
                 found += waits[jammed[starts] == state].tolist()
-        return cls(tuple(each), *(_share(sum(delays[s]), len(delays[s])) for s in (1, 0)))
+        return cls(tuple(each), *(_ratio(sum(delays[s]), len(delays[s])) for s in (1, 0)))
 
     @property
     def total(self) -> Confusion:
-        return Confusion.total(self.each)
+        return Confusion(*map(sum, zip(*map(astuple, self.each), strict=True)))
 
     def values(self, rate: str) -> list[float]:
         """A rate for each stream that defines it."""
@@ -110,7 +105,7 @@ class Streams:
 
 def cost(bundle: Bundle, rows: Array, compare: bool = False) -> BenchResult | None:
     """Check the C against the reference on the emulator, and time it. None without the tools."""
-    if not all(map(shutil.which, BENCH_TOOLS)):
+    if not all(map(shutil.which, TOOLS)):
         return None
     timed_rows = None if bundle.model.stateful else 100
     return run_bench(bundle, rows.astype(np.float32), compare=compare, timed_rows=timed_rows)

@@ -99,6 +99,7 @@ def _method(plan: Plan, results: Results) -> list[Element]:
         ["Best, small", fused, f"{small} of one profile"],
         ["Best", "The same", f"{large} of both"],
     ]
+    seeds = "1 seed" if plan.seeds == 1 else f"{plan.seeds} seeds"
     choice = (
         "Settings are swept, and chosen on separate validation passes."
         if plan.sweep
@@ -108,7 +109,7 @@ def _method(plan: Plan, results: Results) -> list[Element]:
         Table(["Model", "Input", "Training patches"], rows, text_columns=(0, 1, 2)),
         f"Each model is tested on {plan.test_passes} unseen passes "
         f"({plan.test_passes * PASS_SLOTS:,} patches) for each profile and seed, with "
-        f"{plan.seeds} seed{'s' * (plan.seeds > 1)}. {choice} Under each score is its 95% "
+        f"{seeds}. {choice} Under each score is its 95% "
         "interval, from resampling seeds and whole passes, then the published value if any.",
         "Every score comes from the compiled fixed-point chain, from int16 IQ samples to the "
         "verdict, through the integer reference that the C matches bit for bit. Latencies are "

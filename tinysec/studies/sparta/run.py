@@ -1,50 +1,33 @@
 """The stages of the study, in order."""
 
-import json
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
 from itertools import product
-from pathlib import Path
 from typing import Any
 
 from tinysec.data.simulators.sparta.corruptions import CORRUPTIONS
 from tinysec.data.simulators.sparta.dataset import join
 from tinysec.data.simulators.sparta.uplink import PROFILES, Scenario
-from tinysec.run import toolchain
 from tinysec.studies import jobs
 from tinysec.studies.sparta import models, report, scoring
 from tinysec.studies.sparta.models import Trained
 from tinysec.studies.sparta.plan import BOTH, FIRST_TEST_PASS, MODELS, Plan, Run
 from tinysec.studies.sparta.results import Condition, Findings, summarise
 from tinysec.studies.sparta.scoring import Verdicts
-from tinysec.support.files import OutputFolder
 
 _JOB_PASSES = 40
 # So that the workers finish together.
 _SLOW_FIRST = sorted(MODELS, key=lambda model: model not in ("mlp", "rf"))
 
 
-def run_study(
-    output: Path, plan: Plan, scheduler: str | None = None, force: bool = False
-) -> dict[str, Any]:
-    """Write ``results.json`` and ``report.html`` in ``output``, and give the results."""
-    destination = OutputFolder(output, "study sparta", force=force)
-    destination.check(jobs.OUTPUTS)
-    with jobs.running(output, ("sparta", plan), scheduler) as runner:
-        if not scheduler:
-            for tool in ("arm-none-eabi-gcc", "cmake", "qemu-system-arm"):
-                toolchain.require(tool)
-        trained = _train(runner, plan)
-        costs = _time(runner, trained)
-        findings = Findings(plan, trained, _score(runner, plan, trained), costs)
-        results = summarise(findings)
-        files = {
-            "results.json": json.dumps(results, indent=1, allow_nan=False) + "\n",
-            "report.html": report.render(findings, results),
-        }
-        destination.write(files)
-    return results
+def run_study(plan: Plan, runner: jobs.Runner) -> tuple[dict[str, Any], str]:
+    """The results, and the page."""
+    trained = _train(runner, plan)
+    costs = _time(runner, trained)
+    findings = Findings(plan, trained, _score(runner, plan, trained), costs)
+    results = summarise(findings)
+    return results, report.render(findings, results)
 
 
 def _chunks(first: int, count: int) -> Iterator[range]:

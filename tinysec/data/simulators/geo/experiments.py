@@ -7,12 +7,23 @@ from pathlib import Path
 import numpy as np
 
 from tinysec.data.simulators.geo.approach import Approach, simulate_approach
-from tinysec.data.simulators.geo.link import Link, Table
+from tinysec.data.simulators.geo.link import Link, Settings, Table, parameter
 from tinysec.data.simulators.geo.orbits import Fleet, Trajectory
 from tinysec.data.simulators.geo.scenarios import Streams
-from tinysec.data.simulators.geo.stationary import Stationary
 
 CALIBRATION_SAMPLES = 300
+
+
+@dataclass(frozen=True)
+class Stationary(Settings):
+    """One measurement for each position of a fixed attacker."""
+
+    positions: int = parameter(5000, "Stationary attacker positions.", 1, 1_000_000)
+    jammed_share: float = parameter(0.4524, "The chance that a position is jammed.", 0, 1)
+
+    def simulate(self, link: Link, rng: np.random.Generator) -> Table:
+        range_km = link.radius_km * np.cbrt(1 - rng.random(self.positions))  # uniform in the sphere
+        return link.observe(range_km, rng.random(self.positions) < self.jammed_share, rng)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """The link budget, and what the target's receiver measures."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any
 
@@ -27,17 +28,27 @@ FEATURES = (
 _BLOCK_SAMPLES = 1 << 18
 
 
+def rows_of(table: Table, names: Sequence[str]) -> Array:
+    return np.column_stack([table[name] for name in names])
+
+
 def parameter(default: float, summary: str, low: float, high: float) -> Any:
-    """A field that the command line exposes, and that ``check_parameters`` bounds."""
+    """A field that the command line exposes, and that ``Settings`` bounds."""
     return field(default=default, metadata={"help": summary, "range": (low, high)})
 
 
-def check_parameters(settings: Any) -> None:
-    for item in fields(settings):
-        if "range" in item.metadata:
-            (low, high), value = item.metadata["range"], getattr(settings, item.name)
+@dataclass(frozen=True)
+class Settings:
+    def __post_init__(self) -> None:
+        for item in fields(self):
+            name, value = item.name, getattr(self, item.name)
+            if choices := item.metadata.get("choices"):
+                if value not in choices:
+                    raise TinysecError(f"Unknown {name} {value!r}. Use {', '.join(choices)}.")
+                continue
+            low, high = item.metadata["range"]
             if not low <= value <= high:
-                raise TinysecError(f"{item.name} must be from {low:g} to {high:g}; got {value:g}.")
+                raise TinysecError(f"{name} must be from {low:g} to {high:g}; got {value:g}.")
 
 
 def decibels(ratio: Any) -> Any:
@@ -49,7 +60,7 @@ def linear(db: Any) -> Any:
 
 
 @dataclass(frozen=True)
-class Link:
+class Link(Settings):
     """Only range counts: the station is below the target, and antennas always point true."""
 
     carrier_ghz: float = parameter(14.0, "Carrier frequency.", 1e-3, 1e3)
@@ -66,11 +77,6 @@ class Link:
     waveform: str = field(
         default=WAVEFORMS[0], metadata={"help": "The jammer's waveform.", "choices": WAVEFORMS}
     )
-
-    def __post_init__(self) -> None:
-        check_parameters(self)
-        if self.waveform not in WAVEFORMS:
-            raise TinysecError(f"Unknown waveform {self.waveform!r}. Use {', '.join(WAVEFORMS)}.")
 
     def loss_db(self, range_km: Any) -> Any:
         return 2 * decibels(4 * math.pi * range_km * 1e3 * self.carrier_ghz * 1e9 / LIGHT_M_S)

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from tinysec.data.simulators.geo.link import GEO_RADIUS_KM, Link, Table, check_parameters, parameter
+from tinysec.data.simulators.geo.link import GEO_RADIUS_KM, Link, Settings, Table, parameter
 from tinysec.ir import Array
 from tinysec.support import progress
 from tinysec.support.errors import TinysecError
@@ -38,7 +38,7 @@ class Trajectory:
 
 
 @dataclass(frozen=True)
-class Fleet:
+class Fleet(Settings):
     attackers: int = parameter(100, "Random attacker trajectories.", 1, 10_000)
     hours: float = parameter(24.0, "Length of a trajectory.", 0.01, 24 * 366)
     step_s: float = parameter(120.0, "Time between epochs.", 0.001, 86_400)
@@ -47,9 +47,6 @@ class Fleet:
     max_eccentricity: float = parameter(0.01, "Largest eccentricity.", 0, 0.5)
     max_inclination_deg: float = parameter(5.0, "Largest inclination.", 0, 180)
     longitude_spread_deg: float = parameter(5.0, "Longitude, either side of the target.", 0, 180)
-
-    def __post_init__(self) -> None:
-        check_parameters(self)
 
     @property
     def _seconds(self) -> Array:

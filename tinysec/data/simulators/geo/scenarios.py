@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tinysec.data.simulators.geo.link import Link, Table, check_parameters, linear, parameter
+from tinysec.data.simulators.geo.link import Link, Settings, Table, linear, parameter
 from tinysec.ir import Array
 
 
@@ -61,14 +61,11 @@ SCENARIOS = {
 
 
 @dataclass(frozen=True)
-class Streams:
+class Streams(Settings):
     samples: int = parameter(10_000, "Length of a scenario's stream.", 1, 20_000_000)
     meter_db: float = parameter(0.3, "A scenario's meter noise, on each column.", 0, 10)
     fade_db: float = parameter(5.0, "The deepest rain fade.", 0, 60)
     drift_db: float = parameter(0.4, "The receiver's noise drift, either way.", 0, 20)
-
-    def __post_init__(self) -> None:
-        check_parameters(self)
 
     def simulate(self, name: str, link: Link, rng: np.random.Generator) -> Table:
         scenario, k = SCENARIOS[name], np.arange(self.samples)

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tinysec.data.sigmf import ARCHIVE, DATA, META
 from tinysec.data.simulators.sparta.schedule import PASS_SLOTS
 from tinysec.data.simulators.sparta.uplink import Scenario, Slot, simulate_pass
 from tinysec.ir.graph import Array
@@ -23,7 +24,7 @@ from tinysec.support.progress import track
 
 VERSION = 1
 _WORTH_WORKERS = 5000  # patches
-_META, _DATA, _ARCHIVE = SIGMF_SUFFIXES = (".sigmf-meta", ".sigmf-data", ".sigmf")
+SIGMF_SUFFIXES = (META, DATA, ARCHIVE)
 
 
 class Patches(NamedTuple):
@@ -79,8 +80,8 @@ def write_patches(path: Path, scenario: Scenario, count: int, iq: bool, traffic:
 
 def write_recording(path: Path, scenario: Scenario, slots: Iterable[Slot]) -> Counter[str]:
     """Write a SigMF archive, or the pair of which ``path`` is one. Counts the slots by class."""
-    meta, data = path.with_suffix(_META), path.with_suffix(_DATA)
-    if path.suffix == _ARCHIVE:
+    meta, data = path.with_suffix(META), path.with_suffix(DATA)
+    if path.suffix == ARCHIVE:
         with replacing(path) as scratch:
             parts = scratch.with_name(meta.name), scratch.with_name(data.name)
             counts = _write_pair(*parts, scenario, slots)
