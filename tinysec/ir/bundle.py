@@ -3,7 +3,7 @@
 import json
 import zipfile
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -106,11 +106,10 @@ class Bundle:
         return rows
 
     def files(self) -> dict[str, str | bytes]:
-        model, shrunk = (each and replace(each, fitted=None) for each in (self.model, self.shrunk))
         manifest = {"version": MANIFEST_VERSION, "sources": list(self.sources)}
         return {
             **self.sources,
-            MODEL_DATA: store.dump((model, self.program, shrunk)),
+            MODEL_DATA: store.dump((self.model, self.program, self.shrunk)),
             MANIFEST: json.dumps(manifest | asdict(self.manifest), indent=1) + "\n",
         }
 

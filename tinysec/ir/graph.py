@@ -1,7 +1,7 @@
 """The IR: typed chains of immutable ops, each of which evaluates a batch of rows in numpy."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from itertools import takewhile
 from typing import Any, ClassVar, Literal, NamedTuple
 
@@ -39,9 +39,9 @@ class Record:
             raise TypeError(f"two IR records are named {cls.__name__}")
 
     def items(self) -> Iterator[tuple[str, Any]]:
-        for field in fields(self):  # type: ignore[arg-type]
-            if field.repr:
-                yield field.name, getattr(self, field.name)
+        for item in fields(self):  # type: ignore[arg-type]
+            if item.repr:
+                yield item.name, getattr(self, item.name)
 
     def __str__(self) -> str:
         shown = (f"{name}={_brief(value)}" for name, value in self.items() if value is not None)
@@ -167,7 +167,7 @@ class Model(Record):
     feature_names: tuple[str, ...] | None = None
     link: Op | None = None  # scores to probabilities, where the model has predict_proba
     # Of the features or, behind signal transformers, of what those give.
-    fitted: Fitted | None = None
+    fitted: Fitted | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         if self.result.format not in RESULTS:
