@@ -1,13 +1,13 @@
 import numpy as np
 
-from tinysec.data.simulators.geo.link import Link
+from tinysec.data.simulators.geo.link import Uplink
 from tinysec.data.simulators.geo.scenarios import Streams
 
 
 def stream(name, samples=4000, seed=0, link=None, **settings):
     """(rows, jammed) of one of the simulator's scenarios."""
     rng = np.random.default_rng([seed, samples])
-    table = Streams(samples, **settings).simulate(name, link or Link(), rng)
+    table = Streams(samples, **settings).simulate(name, link or Uplink(), rng)
     return np.column_stack([table["rss_dbm"], table["sjnr_db"]]), table["jammed"]
 
 

@@ -6,7 +6,7 @@ from scipy.signal import lfilter
 
 from tests.detector.streams import hostile, only, recording, stream
 from tinysec import AdaptiveThreshold, TinysecError
-from tinysec.data.simulators.geo.link import Link
+from tinysec.data.simulators.geo.link import Uplink
 from tinysec.estimators.detector_methods import watch
 
 LEAST_ACCURACY = {
@@ -25,7 +25,7 @@ def detector():
 @pytest.mark.parametrize("station_w", [0.1, 5, 100, 10_000])
 @pytest.mark.parametrize("meter_db", [0, 0.3])
 def test_scenarios_at_any_signal_level(station_w, meter_db):
-    settings = {"link": Link(station_w=station_w), "meter_db": meter_db}
+    settings = {"link": Uplink(station_w=station_w), "meter_db": meter_db}
     for seed in range(3):
         detector = AdaptiveThreshold().fit(recording(seed, **settings))
         for name, least in LEAST_ACCURACY.items():
@@ -59,7 +59,7 @@ def test_other_meters(meter):
 def test_one_column_alone(column, jammer_db, calibrated_on_both):
     clean = recording() if calibrated_on_both else only(recording(), column)
     jammed = np.arange(4000) // 100 % 2
-    rows = Link().levels(jammed * 10.0 * 10 ** (jammer_db / 10))
+    rows = Uplink().levels(jammed * 10.0 * 10 ** (jammer_db / 10))
     rows += np.random.default_rng(0).normal(0, 0.3, rows.shape)
     (alarms,) = watch(AdaptiveThreshold().fit(clean).detector(), [only(rows, column)])
     assert np.mean(alarms == jammed) > 0.995
@@ -120,7 +120,7 @@ K = np.arange(300)
 )
 @pytest.mark.parametrize("meter_db", [0, 0.3])
 def test_refuses_a_jammed_recording(jammer, meter_db):
-    rows = Link().levels(jammer) + np.random.default_rng(0).normal(0, meter_db, (300, 2))
+    rows = Uplink().levels(jammer) + np.random.default_rng(0).normal(0, meter_db, (300, 2))
     with pytest.raises(TinysecError, match="looks jammed"):
         AdaptiveThreshold().fit(rows)
 

@@ -53,7 +53,7 @@ def _stream(name):
 
 def _traffic():
     data = pass_rows(Scenario(), 0, iq=True, traffic=True)
-    layout = threats.Layout(iq=True, traffic=True)
+    layout = threats.RowFormat(iq=True, traffic=True)
     steps = layout.spectrogram(), layout.summary(), *threats.traffic_steps(), StandardScaler()
     return make_pipeline(*steps, LogisticRegression()).fit(data.x, data.y), data.x, {}
 

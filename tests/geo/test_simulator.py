@@ -8,7 +8,7 @@ from click.testing import CliRunner
 from tinysec import TinysecError, estimate_link
 from tinysec.cli import main
 from tinysec.data.simulators.geo.experiments import Experiments
-from tinysec.data.simulators.geo.link import WAVEFORMS, Link, linear
+from tinysec.data.simulators.geo.link import WAVEFORMS, Uplink, linear
 from tinysec.data.simulators.geo.orbits import Fleet, read_tles
 
 
@@ -19,7 +19,7 @@ def simulate(*arguments):
 
 
 def test_link_budget():
-    link, ranges = Link(jammer_gain_dbi=0), np.array([100, 1000, 5000])
+    link, ranges = Uplink(jammer_gain_dbi=0), np.array([100, 1000, 5000])
     assert list(link.budget().values()) == pytest.approx(
         [206.44, -116.44, -143.98, 27.53], abs=5e-3
     )
@@ -30,7 +30,7 @@ def test_link_budget():
 @pytest.mark.parametrize("waveform", WAVEFORMS)
 @pytest.mark.parametrize("jammed", [False, True])
 def test_pilots_measure_the_true_levels(waveform, jammed):
-    link = Link(waveform=waveform)
+    link = Uplink(waveform=waveform)
     table = link.observe(np.full(1000, 3000.0), np.full(1000, jammed), np.random.default_rng(0))
     truth = link.levels(jammed * linear(link.jammer_to_noise_db(np.array([3000]))))[0]
     assert [table["rss_dbm"].mean(), table["sjnr_db"].mean()] == pytest.approx(truth, abs=0.05)

@@ -6,13 +6,13 @@ from click.testing import CliRunner
 
 from tinysec.cli import main
 from tinysec.studies.geo import published
-from tinysec.studies.geo.scores import Confusion, Streams
+from tinysec.studies.geo.scores import Confusion, StreamScores
 
 
 def test_scores_and_delays():
     jammed = np.array([0, 0, 1, 1, 1, 0, 0, 0, 1, 1, 0, 0])
     alarms = np.array([1, 0, 0, 1, 1, 1, 1, 0, 0, 0, 0, 0])
-    streams = Streams.of([(jammed, alarms), (np.zeros(3, int), np.zeros(3, int))])
+    streams = StreamScores.of([(jammed, alarms), (np.zeros(3, int), np.zeros(3, int))])
     assert streams.total == Confusion(tn=7, fp=3, fn=3, tp=2)
     assert (streams.detection_delay, streams.release_delay) == (1.5, 1.0)
     assert streams.values("recall") == [0.4]

@@ -20,7 +20,7 @@ from tinysec.data.simulators.sparta.uplink import PROFILES, Scenario, simulate_p
 from tinysec.ir.traffic import COLUMN
 from tinysec.training import threats
 
-FUSED = threats.Layout(iq=False, traffic=True)
+FUSED = threats.RowFormat(iq=False, traffic=True)
 
 
 def simulate(*arguments):

@@ -15,7 +15,7 @@ from tinysec.studies import jobs
 from tinysec.studies.sparta import models, plan, scoring, theory
 from tinysec.training.scores import Scores
 
-TINY = plan.Plan(
+TINY = plan.SpartaPlan(
     seeds=1,
     small=plan.Size(2, 1),
     large=plan.Size(16, 4),

@@ -67,7 +67,7 @@ def test_telemetry_features():
 @pytest.fixture(scope="module")
 def fused():
     data = join(pass_rows(Scenario(), n, iq=True, traffic=True) for n in range(2))
-    layout = threats.Layout(iq=True, traffic=True)
+    layout = threats.RowFormat(iq=True, traffic=True)
     steps = layout.spectrogram(), layout.summary(), *threats.traffic_steps(), StandardScaler()
     pipeline = make_pipeline(*steps, LogisticRegression()).fit(data.x, data.y)
     rng, rows = np.random.default_rng(0), data.x.copy()

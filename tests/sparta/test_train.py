@@ -134,9 +134,9 @@ def test_early_stopping_keeps_the_best_epoch():
 
 
 def test_a_table_that_only_has_an_uplinks_width_is_a_plain_table():
-    assert threats.Layout.of(np.full((3, 16640), 7.0)) == (True, False)
-    assert threats.Layout.of(np.full((3, 16640), 0.5)) is None
-    assert threats.Layout.of(np.full((3, 4147), -0.5)) is None
+    assert threats.RowFormat.of(np.full((3, 16640), 7.0)) == (True, False)
+    assert threats.RowFormat.of(np.full((3, 16640), 0.5)) is None
+    assert threats.RowFormat.of(np.full((3, 4147), -0.5)) is None
 
 
 def test_false_alarms_are_limited():

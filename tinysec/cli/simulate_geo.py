@@ -11,13 +11,13 @@ lazy from pyarrow import csv
 
 from tinysec.cli.common import PATH, F, force_option, json_option, print_json
 from tinysec.data.simulators.geo.experiments import Experiments, Stationary
-from tinysec.data.simulators.geo.link import Link, Table
+from tinysec.data.simulators.geo.link import Columns, Uplink
 from tinysec.data.simulators.geo.orbits import Fleet
 from tinysec.data.simulators.geo.scenarios import SCENARIOS, Streams
 from tinysec.support import files, progress
 from tinysec.support.errors import TinysecError
 
-_SETTINGS = {"link": Link, "fixed": Stationary, "fleet": Fleet, "streams": Streams}
+_SETTINGS = {"link": Uplink, "fixed": Stationary, "fleet": Fleet, "streams": Streams}
 _EXPERIMENTS = ("stationary", "trajectories", "approach", "scenarios")
 _DEFAULT_STREAM = "bursts"
 
@@ -81,7 +81,7 @@ def command(
     }
     run = Experiments(seed, **groups)
 
-    def tables() -> Iterator[tuple[str, Table]]:
+    def tables() -> Iterator[tuple[str, Columns]]:
         wanted = implied or _EXPERIMENTS
         if "stationary" in wanted:
             yield "stationary", run.stationary()
@@ -119,7 +119,7 @@ def command(
     click.echo(f"Wrote {output}." if one_file else f"Wrote {len(written)} table(s) in {output}.")
 
 
-def _csv(table: Table) -> bytes:
+def _csv(table: Columns) -> bytes:
     rows = pa.BufferOutputStream()
     csv.write_csv(
         pa.table(table), rows, csv.WriteOptions(include_header=False, quoting_style="none")

@@ -12,7 +12,7 @@ from tinysec.support.files import replacing
 from tinysec.support.progress import note, working
 lazy from tinysec.data.tables import Labelled, read_labelled
 lazy from tinysec.report.training import describe
-lazy from tinysec.training.fit import Fitted, check, fit
+lazy from tinysec.training.fit import Training, check, fit
 lazy from tinysec.training.leaks import find_leaks
 lazy from tinysec.training.scores import Scores
 lazy from tinysec.training.split import split
@@ -109,7 +109,7 @@ def _serialised(pipeline: Any, output: Path) -> bytes:
     return pickle.dumps(pipeline)
 
 
-def _findings(fitted: Fitted) -> dict[str, Any]:
+def _findings(fitted: Training) -> dict[str, Any]:
     scores, labels = Scores.of(fitted.confusion), list(map(str, fitted.classes))
     by_class = {
         name: dict(zip(labels, getattr(scores, name).tolist(), strict=True))

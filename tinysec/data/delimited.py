@@ -15,7 +15,7 @@ from tinysec.data.layout import Layout, find_layout, signature
 from tinysec.data.lines import (
     MAX_CELL_LINES,
     SPACES,
-    Record,
+    TextRecord,
     ends_in_quotes,
     is_blank,
     is_comment,
@@ -157,7 +157,7 @@ class Delimited:
     def _irregular(self, text: str, offset: int, last: bool) -> tuple[list[Any], str]:
         """As ``_parts``, line by line."""
         lines = text.split("\n")[:-1]
-        rows: list[Record] = []
+        rows: list[TextRecord] = []
         end = len(lines)
         for record in records(lines, self.layout.separator, self.layout.fewest):
             if record.unclosed and not last and record.start + MAX_CELL_LINES > len(lines):
@@ -189,8 +189,8 @@ class Delimited:
         titles, separator = self.layout.titles, self.layout.separator
         return bool(titles) and signature(split(text, separator), digits=False) in titles
 
-    def _titles_from(self, rows: list[Record]) -> int:
-        """Where the title begins that these lines end with, if they do."""
+    def _titles_from(self, rows: list[TextRecord]) -> int:
+        """The index at which trailing title lines begin, or the length if there are none."""
         start = len(rows)
         for place in reversed(range(len(rows))[-MAX_CELL_LINES:]):
             text = rows[place].text
@@ -200,7 +200,7 @@ class Delimited:
                 break
         return start
 
-    def _row(self, record: Record, offset: int) -> str | None:
+    def _row(self, record: TextRecord, offset: int) -> str | None:
         """The line with exactly the table's cells; None if it is empty or a comment."""
         text, separator, width = record.text, self.layout.separator, self.layout.width
         if '"' not in text and "#" not in text and text.count(separator) == width - 1 > 0:

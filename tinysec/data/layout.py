@@ -1,6 +1,6 @@
 """Where the table lies in a text file: its separator, its header and its first row.
 
-In doubt a line counts as data, so that it becomes a row or an error.
+An ambiguous line counts as data, so that it becomes a row or an error.
 """
 
 import re
@@ -88,15 +88,15 @@ class _Sample:
         return [cell.strip() for cell in cells]
 
     def plausibility(self) -> tuple[int, bool, bool]:
-        """The right separator sets most digits free, and splits the header as it does the rows."""
-        freed = sum(
+        """The right separator puts most digits in numeric cells, and fits the header too."""
+        digits = sum(
             sum(map(str.isdigit, cell))
             for row in self.rows[-8:]
             for cell in row[:8192]
             if len(row) >= self.filled and is_number(cell)
         )
         above = list(takewhile(lambda row: row is not self.body[0], self.rows)) if self.body else []
-        return freed, not above or any(map(self._fits, above)), self.width > 1
+        return digits, not above or any(map(self._fits, above)), self.width > 1
 
     @cached_property
     def numeric(self) -> list[int]:
@@ -126,8 +126,8 @@ class _Sample:
             width = fewest = len(names)  # the rows are too long, and the first will say so
         position = self.lines.index(header)
         units = [line for line in self.lines[position + 1 :][:1] if self._is_units(line.cells)]
-        # Among whole numbers, 0,1,2 further down is as likely a row.
-        repeats = self._has_fractions or not _counts_up(header.cells)
+        # Among whole numbers, a header of 0,1,2 that recurs further down is as likely to be a row.
+        repeatable = [header] if self._has_fractions or not _counts_up(header.cells) else []
         return Layout(
             self.separator,
             (units or [header])[0].end,
@@ -135,7 +135,7 @@ class _Sample:
             fewest,
             worded,
             (*names, *[""] * (width - len(names))),
-            frozenset(signature(line.cells) for line in [header] * repeats + units),
+            frozenset(signature(line.cells) for line in repeatable + units),
             frozenset(signature(line.cells, digits=False) for line in self.lines[:position]),
         )
 
@@ -174,7 +174,7 @@ class _Sample:
         return best
 
     def _merit(self, line: _Line) -> tuple[int, bool, int, int]:
-        """Of a title, group names, column names and units, the names are the most varied."""
+        """Ranks possible headers: column names vary more than a title, group names or units."""
         variety = len(set(line.cells) - {""})
         place = line.start if line.comment else -line.start
         return self._hits(line.cells), not line.comment, variety, place
@@ -192,7 +192,7 @@ class _Sample:
         return any(measured) and not any(map(is_text, measured)) and not self._is_names(cells)
 
     def _is_names(self, cells: list[str]) -> bool:
-        """Not a title with padding, or a row such as "12:00:01,NO LOCK,NO LOCK"."""
+        """Whether they name columns, unlike a padded title or "12:00:01,NO LOCK,NO LOCK"."""
         if any(is_text(cell) and plain(cell) in self.wanted for cell in cells) and self._fits(
             cells
         ):

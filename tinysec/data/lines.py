@@ -25,7 +25,7 @@ NUMERALS = {".": _numeral(".", ","), ",": _numeral(",", ".")}  # by decimal mark
 _NUMBER = re.compile("|".join(NUMERALS.values()), re.I)
 
 
-class Record(NamedTuple):
+class TextRecord(NamedTuple):
     """One line, or several if a quoted cell has line breaks."""
 
     start: int
@@ -83,7 +83,7 @@ def _open_quote(separator: str) -> re.Pattern[str]:
     return re.compile(rf'(?:(?:{opened}"|(?! *"))[^{mark}]*+{mark})*+{opened}')
 
 
-def records(lines: Sequence[str], separator: str, width: int | None = None) -> Iterator[Record]:
+def records(lines: Sequence[str], separator: str, width: int | None = None) -> Iterator[TextRecord]:
     """``width`` is the fewest cells that a row has, where that is known."""
     end = 0
     for start, line in enumerate(lines):
@@ -94,11 +94,11 @@ def records(lines: Sequence[str], separator: str, width: int | None = None) -> I
             end = record.end
             yield record
         else:
-            yield Record(start, start + 1, line)
+            yield TextRecord(start, start + 1, line)
 
 
-def _continued(lines: Sequence[str], start: int, separator: str, width: int | None) -> Record:
-    unclosed = Record(start, start + 1, lines[start], unclosed=True)
+def _continued(lines: Sequence[str], start: int, separator: str, width: int | None) -> TextRecord:
+    unclosed = TextRecord(start, start + 1, lines[start], unclosed=True)
     if is_comment(lines[start]):
         return unclosed
     for end in range(start + 2, min(len(lines), start + MAX_CELL_LINES) + 1):
@@ -108,5 +108,5 @@ def _continued(lines: Sequence[str], start: int, separator: str, width: int | No
             # If two of its lines could each be a row, the quotes are strays.
             rows = sum(line.count(separator) >= needed for line in lines[start:end])
             closed = re.match(rf'(?:[^"]|"")*+" *({re.escape(separator)}|$)', lines[end - 1])
-            return unclosed if rows > 1 or not closed else Record(start, end, text)
+            return unclosed if rows > 1 or not closed else TextRecord(start, end, text)
     return unclosed

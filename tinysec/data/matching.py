@@ -8,7 +8,7 @@ import numpy as np
 
 from tinysec.data.bookkeeping import is_row_counter, is_time_stamp
 from tinysec.data.lines import plain
-from tinysec.data.table import Table
+from tinysec.data.table import DataTable
 from tinysec.ir import Array
 from tinysec.support.errors import TinysecError, listed
 
@@ -19,14 +19,14 @@ _BOOKKEEPING = re.compile(
 )
 
 
-def is_unnamed(table: Table, column: int) -> bool:
+def is_unnamed(table: DataTable, column: int) -> bool:
     """pandas and R save their index under no name; a trailing separator makes such a column too."""
     if table.names is None:
         return column == table.width - 1 > 0 and table.is_empty(column)
     return bool(re.fullmatch(r"|Unnamed: [\d.]+", table.names[column], re.I))
 
 
-def is_bookkeeping(table: Table, column: int) -> bool:
+def is_bookkeeping(table: DataTable, column: int) -> bool:
     """A time stamp or a row counter. Without names, only the first column is taken for one."""
     if table.names is None and column:
         return False
@@ -36,13 +36,13 @@ def is_bookkeeping(table: Table, column: int) -> bool:
     return is_time_stamp(name, values) or is_row_counter(name, values)
 
 
-def _increments(table: Table, column: int) -> set[int]:
+def _increments(table: DataTable, column: int) -> set[int]:
     """The steps from row to row of a column of whole numbers."""
     values = table.values(column)
     return set(np.diff(values).tolist()) if values.dtype.kind == "i" and len(values) > 2 else {0}
 
 
-def _named(pattern: re.Pattern[str], table: Table, column: int) -> bool:
+def _named(pattern: re.Pattern[str], table: DataTable, column: int) -> bool:
     return bool(table.names and pattern.fullmatch(plain(table.names[column])))
 
 
@@ -75,11 +75,11 @@ def one_spelling(labels: Array) -> Array:
     return np.asarray(distinct[inverse])
 
 
-def _holds_classes(table: Table, column: int, classes: Array) -> bool:
+def _holds_classes(table: DataTable, column: int, classes: Array) -> bool:
     return bool((class_indices(table.values(column), classes) >= 0).all())
 
 
-def guess_label(table: Table, spare: Sequence[int], classes: Array) -> int | None:
+def guess_label(table: DataTable, spare: Sequence[int], classes: Array) -> int | None:
     """A column that is no feature, is named like a label, and holds the model's classes."""
     fitting = {
         column: len(np.unique(table.values(column)))
@@ -91,14 +91,14 @@ def guess_label(table: Table, spare: Sequence[int], classes: Array) -> int | Non
     return best[0] if len(best) == 1 else None
 
 
-def shares_titles(table: Table, titles: Sequence[str], used: Array) -> bool:
+def shares_titles(table: DataTable, titles: Sequence[str], used: Array) -> bool:
     """Whether another file's titles tell the features apart, and this table has any of them."""
     distinct = {plain(titles[feature]) for feature in used} - {""}
     return len(distinct) == len(used) and not distinct.isdisjoint(map(plain, table.names or ()))
 
 
 def by_name(
-    table: Table, names: Sequence[str], used: Array, like: str = "training"
+    table: DataTable, names: Sequence[str], used: Array, like: str = "training"
 ) -> list[int | None]:
     """Features that the model drops need not be there."""
     columns: list[int | None] = [None] * len(names)
@@ -117,7 +117,7 @@ def by_name(
     return columns
 
 
-def by_count(table: Table, count: int, classes: Array, label: int | None) -> list[int]:
+def by_count(table: DataTable, count: int, classes: Array, label: int | None) -> list[int]:
     """Without names to go by, what is plainly no feature is set aside until the count is right."""
     columns = [c for c in range(table.width) if c != label and not is_unnamed(table, c)]
     ends = (0, table.width - 1)

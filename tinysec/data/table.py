@@ -63,7 +63,7 @@ def as_text(cells: Array) -> Array:
 
 
 @dataclass
-class Table:
+class DataTable:
     source: str  # for messages
     names: tuple[str, ...] | None  # None without a header
     columns: Sequence[Any] | Array  # numpy arrays, or Arrow text
@@ -179,7 +179,7 @@ class Table:
         return np.ascontiguousarray(out.T)
 
 
-def read_table(path: Path, wanted: Collection[str] = ()) -> Table:
+def read_table(path: Path, wanted: Collection[str] = ()) -> DataTable:
     """The format is told by the content. Names in ``wanted`` help to find a text file's header."""
     if path.stat().st_size > MAX_BYTES:
         raise TinysecError(f"{path} is larger than {MAX_BYTES >> 30} GiB. Give a sample of it.")
@@ -189,11 +189,11 @@ def read_table(path: Path, wanted: Collection[str] = ()) -> Table:
         return reader(path)
 
 
-def read_parts(path: Path, wanted: Collection[str]) -> Iterator[Table]:
+def read_parts(path: Path, wanted: Collection[str]) -> Iterator[DataTable]:
     """As ``read_table``, in parts, so that text and Parquet may have any length."""
     if (reader := _reader(path)) is None:
         for file, block in read_blocks(path, wanted):
-            yield Table(str(path), file.layout.header, block.columns, file.numerals.read)
+            yield DataTable(str(path), file.layout.header, block.columns, file.numerals.read)
     elif reader is _read_parquet:
         with _reading(path), ParquetFile(path) as stored:
             for batch in stored.iter_batches(CHUNK_ROWS):
@@ -220,12 +220,12 @@ def _reading(path: Path) -> Iterator[None]:
         ) from error
 
 
-def as_table(data: Any, source: str = "the data") -> Table:
+def as_table(data: Any, source: str = "the data") -> DataTable:
     """From a DataFrame, an array or a sparse matrix."""
     if hasattr(data, "iloc") and hasattr(data, "columns"):
         numbered = list(data.columns) == list(range(data.shape[1]))
         names = None if numbered else tuple(str(name).strip() for name in data.columns)
-        return _filled(Table(source, names, [column.to_numpy() for _, column in data.items()]))
+        return _filled(DataTable(source, names, [column.to_numpy() for _, column in data.items()]))
     try:
         array = np.asarray(data.toarray() if hasattr(data, "toarray") else data)
     except ValueError as error:
@@ -233,20 +233,20 @@ def as_table(data: Any, source: str = "the data") -> Table:
     if array.dtype.names:
         if any(array[name].ndim != 1 for name in array.dtype.names):
             raise TinysecError(f"{source} has arrays in its cells. Give each value a column.")
-        return _filled(Table(source, array.dtype.names, [array[n] for n in array.dtype.names]))
+        return _filled(DataTable(source, array.dtype.names, [array[n] for n in array.dtype.names]))
     if array.ndim == 0:
         raise TinysecError(f"{source} is not a table. Give an array of [rows, features].")
     flat = array.reshape(len(array), int(np.prod(array.shape[1:])))
-    return _filled(Table(source, None, flat.T if flat.dtype.kind in "biuf" else list(flat.T)))
+    return _filled(DataTable(source, None, flat.T if flat.dtype.kind in "biuf" else list(flat.T)))
 
 
-def _filled(table: Table) -> Table:
+def _filled(table: DataTable) -> DataTable:
     if not table.width or not len(table.columns[0]):
         raise TinysecError(f"{table.source} has no rows of data.")
     return table
 
 
-def _reader(path: Path) -> Callable[[Path], Table] | None:
+def _reader(path: Path) -> Callable[[Path], DataTable] | None:
     if path.is_fifo() or path.is_char_device():
         raise TinysecError(f"{path} is a pipe or a device. Save the table to a file first.")
     if path.is_dir():
@@ -260,14 +260,14 @@ def _reader(path: Path) -> Callable[[Path], Table] | None:
     return next((read for start, read in readers.items() if magic.startswith(start)), None)
 
 
-def _read_npy(path: Path) -> Table:
+def _read_npy(path: Path) -> DataTable:
     array = np.load(path, mmap_mode="r")
     if array.offset + array.nbytes < path.stat().st_size:
         raise TinysecError(f"{path} goes on after its first array. Save the rows as one array.")
     return as_table(array, str(path))
 
 
-def _read_npz(path: Path) -> Table:
+def _read_npz(path: Path) -> DataTable:
     with np.load(path) as archive:
         if "xl/workbook.xml" in archive:
             raise TinysecError(f"{path} is an Excel workbook. Save the sheet as CSV UTF-8.")
@@ -315,21 +315,21 @@ def _member(archive: Any, key: str) -> Array:
         return array
 
 
-def _read_parquet(path: Path) -> Table:
+def _read_parquet(path: Path) -> DataTable:
     with ParquetFile(path) as file:
         return _from_arrow(file.read(), str(path))
 
 
-def _from_arrow(stored: Any, source: str) -> Table:
+def _from_arrow(stored: Any, source: str) -> DataTable:
     index = (stored.schema.pandas_metadata or {}).get("index_columns", [])
     names = tuple(
         "" if name in index and name[:2] == "__" else name for name in stored.column_names
     )
     columns = [column.to_numpy(zero_copy_only=False) for column in stored.columns]
-    return _filled(Table(source, names, columns))
+    return _filled(DataTable(source, names, columns))
 
 
-def _read_text(path: Path, wanted: Collection[str]) -> Table:
+def _read_text(path: Path, wanted: Collection[str]) -> DataTable:
     blocks, size = [], 0
     for file, block in read_blocks(path, wanted):
         blocks.append(block)
@@ -338,5 +338,5 @@ def _read_text(path: Path, wanted: Collection[str]) -> Table:
         if size > MAX_BYTES:
             raise TinysecError(f"{path} unpacks to over {MAX_BYTES >> 30} GiB. Give a sample.")
     if not blocks:
-        return Table(str(path), None, [])
-    return Table(str(path), header, without_blank_rows(pa.concat_tables(blocks)).columns, parse)
+        return DataTable(str(path), None, [])
+    return DataTable(str(path), header, without_blank_rows(pa.concat_tables(blocks)).columns, parse)

@@ -10,7 +10,7 @@ import numpy as np
 
 from tinysec.data import matching
 from tinysec.data.samples import is_recording
-from tinysec.data.table import CHUNK_ROWS, Table, as_table, as_text, read_parts, read_table
+from tinysec.data.table import CHUNK_ROWS, DataTable, as_table, as_text, read_parts, read_table
 from tinysec.ir import Array, Model
 from tinysec.ir.real import used_features
 from tinysec.ir.types import Format
@@ -113,7 +113,7 @@ def _rows_of(
 
 
 def _features(
-    table: Table, model: Model, label: int | None, titles: Sequence[str] | None
+    table: DataTable, model: Model, label: int | None, titles: Sequence[str] | None
 ) -> Sequence[int | None]:
     used = used_features(model)
     if model.feature_names and table.names:
@@ -136,7 +136,7 @@ def _features(
     ]
 
 
-def _extra(table: Table, name: str) -> Array | None:
+def _extra(table: DataTable, name: str) -> Array | None:
     values = table.extras.get(name)
     if values is not None and values.shape != (len(table.columns[0]),):
         raise TinysecError(
@@ -225,7 +225,7 @@ def read_chunks(path: Path, names: Sequence[str]) -> Iterator[Array]:
         raise TinysecError(f"{path} has no rows of data.")
 
 
-def _stream_columns(table: Table, names: Sequence[str]) -> list[int | None]:
+def _stream_columns(table: DataTable, names: Sequence[str]) -> list[int | None]:
     further = range(len(names), table.width)  # trailing separators make empty columns
     if table.names is None and table.width >= len(names) and all(map(table.is_empty, further)):
         return list(range(len(names)))
@@ -236,9 +236,11 @@ def _stream_columns(table: Table, names: Sequence[str]) -> list[int | None]:
     return columns
 
 
-def _streamed(table: Table, names: Sequence[str], first_row: int = 1) -> Iterator[Array]:
+def _streamed(table: DataTable, names: Sequence[str], first_row: int = 1) -> Iterator[Array]:
     columns = _stream_columns(table, names)
     for start in range(0, len(table.columns[0]), CHUNK_ROWS):
         cells = [column[start : start + CHUNK_ROWS] for column in table.columns]
-        chunk = Table(table.source, table.names, cells, table.parse, first_row=first_row + start)
+        chunk = DataTable(
+            table.source, table.names, cells, table.parse, first_row=first_row + start
+        )
         yield chunk.matrix(columns)

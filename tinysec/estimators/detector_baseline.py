@@ -88,11 +88,11 @@ def variance_inflation(correlation: float, span: int) -> float:
 
 
 def _smoothing(x: Array) -> float:
-    """The correlation of a meter that averages. A jammer's steps, unlike it, are not Gaussian."""
-    near, far = np.diff(x) ** 2, (x[2:] - x[:-2]) ** 2
-    if not 2.2 * near.mean() ** 2 < np.mean(near**2) < 4 * near.mean() ** 2:
+    """The lag-1 correlation of an averaging meter; 0 if the changes are not Gaussian noise."""
+    lag1, lag2 = np.diff(x) ** 2, (x[2:] - x[:-2]) ** 2
+    if not 2.2 * lag1.mean() ** 2 < np.mean(lag1**2) < 4 * lag1.mean() ** 2:
         return 0.0
-    correlation = float(far.mean() / near.mean() - 1)
+    correlation = float(lag2.mean() / lag1.mean() - 1)
     return min(correlation, MAX_CORRELATION) if correlation > 0.25 else 0.0
 
 

@@ -22,6 +22,9 @@ try:
 except ImportError as error:
     raise TinysecError("Flashing needs pyOCD. Run: pip install pyocd") from error
 
+# pyOCD logs its troubles with tracebacks; each one that matters becomes an error here.
+logging.getLogger("pyocd").addHandler(logging.NullHandler())
+
 USB_DEVICES = Path("/sys/bus/usb/devices")
 USB_NODES = Path("/dev/bus/usb")
 
@@ -49,12 +52,11 @@ _OPTIONS = {
 
 def choose(wanted: str | None = None) -> Any:
     """The one connected probe, or the one whose ID contains ``wanted``."""
-    with _quietly():
-        probes = ConnectHelper.get_all_connected_probes(blocking=False)
-        matching = [p for p in probes if (wanted or "").lower() in p.unique_id.lower()]
-        if len(matching) == 1:
-            return matching[0]
-        listing = "".join(f"\n  {probe.unique_id}  {_board_name(probe)}" for probe in probes)
+    probes = ConnectHelper.get_all_connected_probes(blocking=False)
+    matching = [p for p in probes if (wanted or "").lower() in p.unique_id.lower()]
+    if len(matching) == 1:
+        return matching[0]
+    listing = "".join(f"\n  {probe.unique_id}  {_board_name(probe)}" for probe in probes)
     if matching:
         raise TinysecError(f"Several probes are connected. Choose one with --probe ID:{listing}")
     if forbidden := _forbidden_stlinks():
@@ -73,7 +75,7 @@ def choose(wanted: str | None = None) -> Any:
 
 def program(probe: Any, image: bytes, board: Board) -> None:
     """Write ``image``, read it back, and reset. The rest of the flash keeps its contents."""
-    with _quietly(), _connected(probe, board) as session:
+    with _connected(probe, board) as session:
         target = session.target
         _check_chip(target, board, len(image))
         target.reset_and_halt()
@@ -86,18 +88,6 @@ def program(probe: Any, image: bytes, board: Board) -> None:
                 f"Programming stopped part way ({error}), so the board has no usable firmware. "
                 f"Check the cable, and run the command again.{rewrite.rescue_note}"
             ) from error
-
-
-@contextmanager
-def _quietly() -> Iterator[None]:
-    """pyOCD logs its troubles with tracebacks; each one that matters becomes an error here."""
-    logger = logging.getLogger("pyocd")
-    handler = logging.NullHandler()
-    logger.addHandler(handler)
-    try:
-        yield
-    finally:
-        logger.removeHandler(handler)
 
 
 def _forbidden_stlinks() -> list[Path]:

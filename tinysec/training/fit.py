@@ -9,24 +9,25 @@ import pandas as pd
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.utils import _safe_indexing
 
 from tinysec.estimators.traffic import TrafficFeatures
 from tinysec.ir import Array
 from tinysec.support.errors import TinysecError
 from tinysec.training import sweep, threats
 from tinysec.training.scores import confusion
-from tinysec.training.split import Split
-from tinysec.training.sweep import Examples, Trial
+from tinysec.training.split import Partition
+from tinysec.training.sweep import Examples, SweepPoint
 
 MAX_CLASSES = 256
 _WORTH_WORKERS = 500_000  # values; below this, starting processes takes longer than the sweep
 
 
 @dataclass(frozen=True)
-class Fitted:
+class Training:
     pipeline: Any
-    trials: list[Trial]
-    chosen: Trial
+    trials: list[SweepPoint]
+    chosen: SweepPoint
     classes: Array
     confusion: Array  # on the test rows
 
@@ -53,17 +54,17 @@ def check(x: Array, y: Array, names: Sequence[str] | None) -> None:
 def fit(
     x: Array,
     y: Array,
-    parts: Split,
+    parts: Partition,
     family: str,
     *,
     names: Sequence[str] | None = None,
     from_iq: bool = False,
     seed: int = 0,
-) -> Fitted:
+) -> Training:
     """With ``from_iq``, a pipeline that is fitted on patches starts with the spectrogram."""
     if len(np.unique(y[parts.train])) < 2:
         raise TinysecError("The training part holds one class only. Give more rows of the others.")
-    layout = None if names else threats.Layout.of(x)
+    layout = None if names else threats.RowFormat.of(x)
     if layout is None and (from_iq or family == "best"):
         raise TinysecError(
             f"{'--from-iq' if from_iq else '--model best'} needs spectrogram patches or IQ, "
@@ -71,11 +72,11 @@ def fit(
         )
     steps = _signal_steps(layout, family) if layout else []
     if family != "rf":
-        gaps = x.dtype.kind == "f" and np.isnan(x).any()
-        steps += [SimpleImputer(strategy="median", keep_empty_features=True)] * bool(gaps)
+        if x.dtype.kind == "f" and np.isnan(x).any():
+            steps.append(SimpleImputer(strategy="median", keep_empty_features=True))
         steps.append(StandardScaler())
     features = transformed(steps, pd.DataFrame(x, columns=names) if names else x, parts.train)
-    train, validation, test = (Examples(_take(features, rows), y[rows]) for rows in parts)
+    train, validation, test = (Examples(_safe_indexing(features, rows), y[rows]) for rows in parts)
     if family == "best":
         grid = threats.best_grid(len(train.y), seed)
     else:
@@ -87,28 +88,24 @@ def fit(
         threats.limit_false_alarms(classifier, validation)
     else:
         known = np.append(parts.train, parts.validation)
-        classifier = sweep.refit(chosen, Examples(_take(features, known), y[known]))
+        classifier = sweep.refit(chosen, Examples(_safe_indexing(features, known), y[known]))
     # Features that remember earlier slots compile only as a stream.
     if layout and not layout.iq and (from_iq or layout.traffic):
         steps.insert(0, layout.spectrogram())
     classes = np.unique(y)
     truth, predicted = np.searchsorted(classes, [test.y, classifier.predict(test.x)])
     matrix = confusion(truth, predicted, len(classes))
-    return Fitted(make_pipeline(*steps, classifier), trials, chosen, classes, matrix)
+    return Training(make_pipeline(*steps, classifier), trials, chosen, classes, matrix)
 
 
 def transformed(steps: Sequence[Any], x: Any, train: Array) -> Any:
     """Fit each step on the training rows alone, and give all the rows after the last step."""
     for step in steps:
-        x = step.fit(_take(x, train)).transform(x)
+        x = step.fit(_safe_indexing(x, train)).transform(x)
     return x
 
 
-def _take(x: Any, rows: Array) -> Any:
-    return x.iloc[rows] if isinstance(x, pd.DataFrame) else x[rows]
-
-
-def _signal_steps(layout: threats.Layout, family: str) -> list[Any]:
+def _signal_steps(layout: threats.RowFormat, family: str) -> list[Any]:
     steps: list[Any] = [layout.spectrogram()] if layout.iq else []
     if family == "best":
         return [*steps, layout.summary(), *(threats.traffic_steps() if layout.traffic else [])]

@@ -33,8 +33,8 @@ def find_leaks(x: Array, y: Array) -> list[Leak]:
 
 
 def _leaks(columns: Array, labels: Array) -> Iterator[tuple[int, list[int]]]:
-    shares = np.bincount(labels) / len(labels)
-    chance = 1 - (shares**2).sum()
+    fractions = np.bincount(labels) / len(labels)
+    chance = 1 - (fractions**2).sum()
     columns = np.nan_to_num(columns, nan=np.inf)  # being empty can give the label away too
     order = np.argsort(columns, axis=1, kind="stable")
     for index, (column, ranking) in enumerate(zip(columns, order, strict=True)):
@@ -43,14 +43,16 @@ def _leaks(columns: Array, labels: Array) -> Iterator[tuple[int, list[int]]]:
         # In a column of codes, only rows with the same code have to agree.
         coded = tied.mean() > 0.9
         pairs = tied.sum() if coded else len(tied)
-        changes = (changed & tied).sum() if coded else changed.sum() - (len(shares) - 1)
+        changes = (changed & tied).sum() if coded else changed.sum() - (len(fractions) - 1)
         if _rare(changes, pairs * chance):
             yield index, []
         elif coded:
             # A measurement may well set one class apart; a code that does is another label.
             mixed = np.flatnonzero(changed & tied)
-            counts = np.bincount(np.append(ranked[mixed], ranked[mixed + 1]), minlength=len(shares))
-            if (marked := _rare(counts, pairs * 2 * shares * (1 - shares))).any():
+            counts = np.bincount(
+                np.append(ranked[mixed], ranked[mixed + 1]), minlength=len(fractions)
+            )
+            if (marked := _rare(counts, pairs * 2 * fractions * (1 - fractions))).any():
                 yield index, np.flatnonzero(marked).tolist()
 
 

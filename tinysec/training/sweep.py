@@ -3,7 +3,6 @@
 import time
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import partial
@@ -24,6 +23,8 @@ from tinysec.support.workers import results
 
 _WIDE = 1024  # features; from here on, the settings are those of the SPARTA study
 _MOST_STEPS = 20_000
+# A setting that does not converge scores badly, and is not chosen.
+_quiet = partial(warnings.catch_warnings, action="ignore", category=ConvergenceWarning)
 
 
 class Examples(NamedTuple):
@@ -41,7 +42,7 @@ class Grid:
 
 
 @dataclass(frozen=True)
-class Trial:
+class SweepPoint:
     settings: Mapping[str, Any]
     macro_f1: float
     loss: float
@@ -82,34 +83,26 @@ def small_network(hidden: tuple[int, ...], epochs: int, seed: int) -> Any:
     )
 
 
-def sweep(grid: Grid, train: Examples, validation: Examples, workers: int = 1) -> list[Trial]:
+def sweep(grid: Grid, train: Examples, validation: Examples, workers: int = 1) -> list[SweepPoint]:
     jobs = (partial(_try_value, grid, value, train, validation) for value in grid.values)
     with results(jobs, workers) as trials:
         return list(chain.from_iterable(trials))
 
 
-def choose(trials: Sequence[Trial], validation_rows: int) -> Trial:
+def choose(trials: Sequence[SweepPoint], validation_rows: int) -> SweepPoint:
     """The highest macro F1. Scores within its sampling error tie, and the lowest loss decides."""
     top = max(trial.macro_f1 for trial in trials)
     tied = [trial for trial in trials if trial.macro_f1 >= top - 0.5 / validation_rows**0.5]
     return min(tied, key=lambda trial: trial.loss)
 
 
-def refit(trial: Trial, examples: Examples) -> Any:
+def refit(trial: SweepPoint, examples: Examples) -> Any:
     with _quiet():
         model = clone(trial.model).fit(*examples)
     return _without_optimiser(model)
 
 
-@contextmanager
-def _quiet() -> Iterator[None]:
-    """A setting that does not converge scores badly, and is not chosen."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)
-        yield
-
-
-def _try_value(grid: Grid, value: Any, train: Examples, validation: Examples) -> list[Trial]:
+def _try_value(grid: Grid, value: Any, train: Examples, validation: Examples) -> list[SweepPoint]:
     model = clone(grid.estimator).set_params(**{grid.parameter: value})
     trials, start = [], time.process_time()
     with _quiet():
@@ -117,7 +110,9 @@ def _try_value(grid: Grid, value: Any, train: Examples, validation: Examples) ->
             seconds = time.process_time() - start
             f1 = f1_score(validation.y, fitted.predict(validation.x), average="macro")
             settings = {grid.parameter: value, **settings}
-            trials.append(Trial(settings, float(f1), _loss(fitted, validation), seconds, fitted))
+            trials.append(
+                SweepPoint(settings, float(f1), _loss(fitted, validation), seconds, fitted)
+            )
     return trials
 
 
@@ -145,11 +140,8 @@ def _descend(network: Any, grid: Grid, train: Examples, validation: Examples) ->
         order = rng.permutation(len(train.y))  # partial_fit repeats one order otherwise
         network.partial_fit(train.x[order], train.y[order], classes=classes)
         if (loss := _loss(network, validation)) < lowest:
-            lowest, best_epoch, weights = (
-                loss,
-                epoch,
-                deepcopy((network.coefs_, network.intercepts_)),
-            )
+            lowest, best_epoch = loss, epoch
+            weights = deepcopy((network.coefs_, network.intercepts_))
         elif epoch - best_epoch >= grid.patience:
             break
     network.coefs_, network.intercepts_ = weights or (network.coefs_, network.intercepts_)
@@ -158,7 +150,7 @@ def _descend(network: Any, grid: Grid, train: Examples, validation: Examples) ->
 
 
 def _without_optimiser(model: Any) -> Any:
-    """Adam's state is twice the size of the weights."""
+    """Drop Adam's state, which is twice the size of the weights."""
     vars(model).pop("_optimizer", None)
     return model
 

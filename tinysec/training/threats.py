@@ -23,7 +23,7 @@ _RANKS = (0, 16, 48, 56, 60, 61, 62, 63)
 _ROWS_CHECKED = 16
 
 
-class Layout(NamedTuple):
+class RowFormat(NamedTuple):
     """What a row holds: IQ samples or a patch, and perhaps a traffic record after it."""
 
     iq: bool
@@ -34,7 +34,7 @@ class Layout(NamedTuple):
         return len(RECORD) if self.traffic else 0
 
     @classmethod
-    def of(cls, x: Array) -> Layout | None:
+    def of(cls, x: Array) -> RowFormat | None:
         """By the width. Samples and records are whole numbers, which another table's seldom are."""
         for layout in starmap(cls, product((False, True), repeat=2)):
             if x.shape[1] - layout.side == (PATCH_VALUES if layout.iq else PATCH_SIZE):

@@ -26,7 +26,7 @@ def other_version(objects: list[Any]) -> str | None:
 
 
 def restore(item: Any) -> None:
-    """Whatever it holds has to be restored first."""
+    """Restore the objects that it holds before calling this on it."""
     if issparse(item) and hasattr(item, "check_format"):
         item.check_format(full_check=True)
     if not isinstance(item, BaseEstimator):
@@ -116,7 +116,7 @@ def predicts_as_saved(estimator: Any) -> bool:
     if kind.startswith("LogisticRegression"):
         return logistic_scheme(estimator) == ("ovr" if len(estimator.classes_) == 2 else "softmax")
     inner = [*(step for _, step in state.get("steps", ())), *state.get("estimators_", ())]
-    # Trees' shares and saturated probabilities are often equal; scores are not.
+    # Trees' vote fractions and saturated probabilities are often equal; scores are not.
     ties = kind == "OneVsRestClassifier" and not hasattr(inner[0], "decision_function")
     if ties and len(inner) > 1 and last_wins(estimator):
         return False

@@ -47,7 +47,7 @@ def fitted_on(estimator: Any, width: int) -> Fitted | None:
 
 
 def _inexact(*samples: Array) -> bool:
-    """Of all columns together, since a column's few samples may be round by chance."""
+    """Whether any is not a float32. One column's few values may all be so by chance."""
     return bool((np.array(samples, np.float32) != np.array(samples)).any())
 
 

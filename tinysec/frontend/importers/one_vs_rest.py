@@ -82,5 +82,5 @@ def _link(parts: list[Part]) -> Op | None:
 
 
 def last_wins(model: Any) -> bool:
-    """Which of equal scores wins."""
+    """Whether a tie goes to the last class, rather than the first."""
     return release(model) < (1, 8)

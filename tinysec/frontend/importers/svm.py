@@ -31,7 +31,7 @@ def import_svc(model: Any, step: StepContext) -> Part:
 
 
 def _check_shapes(model: Any, classes: int, width: int) -> None:
-    """libsvm trusts them."""
+    """libsvm reads these arrays without checking their shapes."""
     vectors, pairs = int(model._n_support.sum()), classes * (classes - 1) // 2
     expected: dict[str, list[tuple[int, ...]]] = {
         "_n_support": [(classes,)],

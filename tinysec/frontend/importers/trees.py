@@ -27,7 +27,7 @@ _FIELDS = {
 
 
 def import_trees(model: Any, step: StepContext) -> Part:
-    # As a file holds them.
+    # The pickled state, which a tree of another release has too.
     trees = [estimator.tree_.__getstate__() for estimator in getattr(model, "estimators_", [model])]
     classes = len(model.classes_)
     _check_size(len(trees), sum(len(tree["nodes"]) for tree in trees), step)

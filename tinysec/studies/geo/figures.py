@@ -9,12 +9,12 @@ from matplotlib.patches import Circle
 
 from tinysec.data.simulators.geo.approach import VICTIMS, Approach
 from tinysec.data.simulators.geo.experiments import Experiments
-from tinysec.data.simulators.geo.link import FEATURES, GEO_RADIUS_KM, Link, Table
+from tinysec.data.simulators.geo.link import FEATURES, GEO_RADIUS_KM, Columns, Uplink
 from tinysec.data.simulators.geo.orbits import Fleet, Trajectory
 from tinysec.report.page import PALETTE, Figure, plotting
 from tinysec.studies.geo import detectors
 from tinysec.studies.geo.forests import VARIANTS, ForestResult
-from tinysec.studies.geo.scores import Confusion, Streams
+from tinysec.studies.geo.scores import Confusion, StreamScores
 
 _BLUE, _RED = PALETTE[:2]
 _GREY = "#888888"
@@ -23,7 +23,7 @@ _SIDEREAL_DAY_S = 86_164
 _TRACES = {"bursts": 150, "fades": None, "sustained": None, "ramp": 4000}  # samples shown
 
 
-def geometry(link: Link) -> Figure:
+def geometry(link: Uplink) -> Figure:
     target = np.array([GEO_RADIUS_KM, 0])
     jammer = target + link.radius_km * np.array([-0.3, 0.75])
     with plotting(1, 2, (10, 3.2), width_ratios=(3, 2)) as (figure, (scene, budget)):
@@ -78,7 +78,7 @@ def approach(case: Approach) -> Figure:
     return Figure.of(figure, caption)
 
 
-def orbits(trajectories: list[Trajectory], link: Link, fleet: Fleet) -> Figure:
+def orbits(trajectories: list[Trajectory], link: Uplink, fleet: Fleet) -> Figure:
     with plotting(1, 3, (10, 3.6)) as (figure, (space, above, behind)):
         space.remove()
         space = figure.add_subplot(1, 3, 1, projection="3d")
@@ -102,7 +102,7 @@ def orbits(trajectories: list[Trajectory], link: Link, fleet: Fleet) -> Figure:
     return Figure.of(figure, caption)
 
 
-def access(trajectories: list[Trajectory], link: Link) -> Figure:
+def access(trajectories: list[Trajectory], link: Uplink) -> Figure:
     ranges = [trajectory.table["distance_to_target"] for trajectory in trajectories]
     closest = np.array(
         [t.offset_km[t.access[r.argmin()]] for t, r in zip(trajectories, ranges, strict=True)]
@@ -134,7 +134,7 @@ def _matrix(axes: Any, values: Any, texts: Any, **colours: Any) -> None:
         axes.text(column, row, texts[row][column], ha="center", va="center", color=colour)
 
 
-def correlations(table: Table) -> Figure:
+def correlations(table: Columns) -> Figure:
     names = (*FEATURES, "sjnr_at_target", "jammed")
     matrix = np.corrcoef([table[name] for name in names])
     with plotting(size=(6.5, 5.2)) as (figure, axes):
@@ -148,9 +148,9 @@ def confusions(matrices: Mapping[str, Confusion], caption: str) -> Figure:
     with plotting(1, len(matrices), (10, 2.9)) as (figure, row):
         for axes, (title, found) in zip(row, matrices.items(), strict=True):
             counts = np.array([[found.tn, found.fp], [found.fn, found.tp]])
-            shares = counts / counts.sum(axis=1, keepdims=True)
-            texts = [[f"{shares[r, c]:.3f}\n{counts[r, c]:,}" for c in (0, 1)] for r in (0, 1)]
-            _matrix(axes, shares, texts, cmap="Blues", vmin=0, vmax=1)
+            fractions = counts / counts.sum(axis=1, keepdims=True)
+            texts = [[f"{fractions[r, c]:.3f}\n{counts[r, c]:,}" for c in (0, 1)] for r in (0, 1)]
+            _matrix(axes, fractions, texts, cmap="Blues", vmin=0, vmax=1)
             axes.set_xticks((0, 1), ("clean", "jammed"))
             axes.set_yticks((0, 1), ("clean", "jammed"))
             axes.set(title=title, xlabel="answer", ylabel="truth")
@@ -172,7 +172,7 @@ def roc_and_gains(
     return Figure.of(figure, "ROC curves, and accuracy against the jammer's antenna gain.")
 
 
-def distributions(methods: Mapping[str, Streams]) -> Figure:
+def distributions(methods: Mapping[str, StreamScores]) -> Figure:
     rng = np.random.default_rng(0)
     with plotting(1, 3, (10, 3.2), sharey=True) as (figure, row):
         for axes, rate in zip(row, ("accuracy", "precision", "recall"), strict=True):

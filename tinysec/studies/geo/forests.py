@@ -13,11 +13,11 @@ from sklearn.preprocessing import StandardScaler
 from tinysec.bench import BenchResult
 from tinysec.compiler import compile_model
 from tinysec.data.simulators.geo.experiments import Experiments
-from tinysec.data.simulators.geo.link import FEATURES, Table, rows_of
+from tinysec.data.simulators.geo.link import FEATURES, Columns, rows_of
 from tinysec.ir import Array, Graph
 from tinysec.ir.activations import Project
 from tinysec.ir.bundle import Bundle
-from tinysec.studies.geo.scores import Confusion, Streams, cost
+from tinysec.studies.geo.scores import Confusion, StreamScores, cost
 from tinysec.support.options import Options
 
 VARIANTS = {
@@ -33,11 +33,11 @@ class ForestResult:
     agreement: float  # with scikit-learn, on the test rows
     roc: Array  # [2, points]: false and true positive rates
     auc: float
-    moving: Streams
+    moving: StreamScores
     cost: BenchResult | None
 
 
-def _fit(table: Table, variant: str, trees: int, seed: int) -> tuple[Bundle, Array, Array]:
+def _fit(table: Columns, variant: str, trees: int, seed: int) -> tuple[Bundle, Array, Array]:
     """The compiled forest, and the rows and labels that it has not seen."""
     train, test, train_labels, test_labels = train_test_split(
         rows_of(table, FEATURES),
@@ -64,7 +64,7 @@ def _votes(graph: Graph, rows: Array) -> Array:
     return np.asarray(scores[:, 1])
 
 
-def evaluate(run: Experiments, variant: str, trees: int, moving: list[Table]) -> ForestResult:
+def evaluate(run: Experiments, variant: str, trees: int, moving: list[Columns]) -> ForestResult:
     bundle, test, labels = _fit(run.stationary(), variant, trees, run.seed)
     answers = bundle.run(test).index
     votes = _votes(bundle.program.graph, test.astype(np.float32))
@@ -74,7 +74,7 @@ def evaluate(run: Experiments, variant: str, trees: int, moving: list[Table]) ->
         agreement=float(np.mean(answers == bundle.expected(test).index)),
         roc=np.array(roc_curve(labels, votes)[:2]),
         auc=float(roc_auc_score(labels, votes)),
-        moving=Streams.of(runs),
+        moving=StreamScores.of(runs),
         cost=cost(bundle, test),
     )
 

@@ -11,7 +11,7 @@ from tinysec.studies.geo import figures, published
 from tinysec.studies.geo.detectors import MAIN, METHODS
 from tinysec.studies.geo.forests import VARIANTS
 from tinysec.studies.geo.results import FULL, Results
-from tinysec.studies.geo.scores import Confusion, Streams
+from tinysec.studies.geo.scores import Confusion, StreamScores
 
 _NONE = "\N{EN DASH}"
 _STREAM_COLUMNS = ("Accuracy %", "Recall %", "False alarms %", "Detection delay", "Release delay")
@@ -42,7 +42,7 @@ def _class_cells(ours: Confusion, theirs: Confusion | None) -> list[Cell]:
     return list(map(_beside, texts(ours), texts(theirs) if theirs else [None] * 3, strict=False))
 
 
-def _stream_cells(streams: Streams) -> list[object]:
+def _stream_cells(streams: StreamScores) -> list[object]:
     total, delays = streams.total, (streams.detection_delay, streams.release_delay)
     worst = f"worst {percent(min(streams.values('accuracy')))}" if len(streams.each) > 1 else ""
     return [
@@ -154,7 +154,7 @@ def _moving(results: Results) -> Section:
     static = results.forests["pca_rf"].moving
     paper = moving["paper"].total
 
-    def spread(streams: Streams, rate: str, theirs: tuple[float, float] | None) -> Cell:
+    def spread(streams: StreamScores, rate: str, theirs: tuple[float, float] | None) -> Cell:
         values = streams.values(rate)
         ours = _spread(float(np.mean(values)), float(np.std(values)))
         return _beside(ours, theirs and _spread(*theirs))

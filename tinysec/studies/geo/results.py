@@ -11,7 +11,7 @@ from tinysec.data.simulators.geo.approach import Approach
 from tinysec.data.simulators.geo.experiments import Experiments
 from tinysec.data.simulators.geo.orbits import Trajectory
 from tinysec.studies.geo import detectors, forests
-from tinysec.studies.geo.scores import Streams
+from tinysec.studies.geo.scores import StreamScores
 from tinysec.studies.jobs import Runner
 from tinysec.support import progress
 
@@ -19,27 +19,27 @@ VERSION = 1
 
 
 @dataclass(frozen=True)
-class Plan:
+class GeoPlan:
     trees: int
     gains_dbi: tuple[float, ...]
     repeats: int  # of each scenario
 
 
-FULL = Plan(trees=100, gains_dbi=(0, 4, 5, 10, 20, 30), repeats=20)
-QUICK = Plan(trees=20, gains_dbi=(0, 5, 20), repeats=2)
+FULL = GeoPlan(trees=100, gains_dbi=(0, 4, 5, 10, 20, 30), repeats=20)
+QUICK = GeoPlan(trees=20, gains_dbi=(0, 5, 20), repeats=2)
 
 
 @dataclass(frozen=True)
 class Results:
     run: Experiments
-    plan: Plan
+    plan: GeoPlan
     trajectories: list[Trajectory]
     approach: Approach
     forests: dict[str, forests.ForestResult]
     gains: dict[float, dict[str, float]]
-    moving: dict[str, Streams]
-    holding: dict[str, Streams]  # on the approach-and-hold case
-    scenarios: dict[str, dict[str, Streams]]
+    moving: dict[str, StreamScores]
+    holding: dict[str, StreamScores]  # on the approach-and-hold case
+    scenarios: dict[str, dict[str, StreamScores]]
     costs: dict[str, BenchResult | None]  # of the detectors
 
     def to_json(self) -> dict[str, Any]:
@@ -71,11 +71,11 @@ class Results:
         }
 
 
-def _each(methods: dict[str, Streams]) -> dict[str, Any]:
+def _each(methods: dict[str, StreamScores]) -> dict[str, Any]:
     return {name: streams.to_json() for name, streams in methods.items()}
 
 
-def run_study(run: Experiments, plan: Plan, runner: Runner) -> Results:
+def run_study(run: Experiments, plan: GeoPlan, runner: Runner) -> Results:
     with progress.working("Propagating the attackers"):
         trajectories, approach = run.trajectories(), run.approach()
     tables = [trajectory.table for trajectory in trajectories]

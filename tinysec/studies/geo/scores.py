@@ -63,7 +63,7 @@ class Confusion:
 
 
 @dataclass(frozen=True)
-class Streams:
+class StreamScores:
     """One method over several streams. A delay is the mean number of wrong samples after the
     jammer starts or stops; a spell that is missed altogether counts with its whole length."""
 
@@ -72,7 +72,7 @@ class Streams:
     release_delay: float | None
 
     @classmethod
-    def of(cls, runs: Iterable[tuple[Array, Array]]) -> Streams:
+    def of(cls, runs: Iterable[tuple[Array, Array]]) -> StreamScores:
         """Takes (jammed, alarms) for each stream."""
         each = []
         delays: dict[int, list[int]] = {0: [], 1: []}

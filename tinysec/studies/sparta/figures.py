@@ -76,9 +76,9 @@ def confusion_matrices(models: Results, profile: str) -> Figure:
             zip(axes.flat, models.items(), strict=False)
         ):
             counts = np.array(result["confusion"])
-            shares = 100 * counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
-            panel.imshow(shares, cmap="Blues", vmin=0, vmax=100, aspect="auto")
-            for (row, column), share in np.ndenumerate(shares):
+            fractions = 100 * counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+            panel.imshow(fractions, cmap="Blues", vmin=0, vmax=100, aspect="auto")
+            for (row, column), share in np.ndenumerate(fractions):
                 if share >= 0.5:
                     colour = "white" if share > 55 else "black"
                     panel.text(column, row, f"{share:.0f}", ha="center", va="center", color=colour)

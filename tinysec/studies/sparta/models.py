@@ -23,8 +23,8 @@ from tinysec.studies.sparta.plan import (
     FIRST_LARGE_PASS,
     FIRST_SMALL_PASS,
     PUBLISHED_MODELS,
-    Plan,
     Run,
+    SpartaPlan,
 )
 from tinysec.studies.sparta.theory import Theory, analyse
 from tinysec.support.options import Options
@@ -32,10 +32,10 @@ from tinysec.training import sweep, threats
 from tinysec.training.fit import transformed
 from tinysec.training.sweep import Examples, Grid
 
-_FUSED = threats.Layout(iq=False, traffic=True)
+_FUSED = threats.RowFormat(iq=False, traffic=True)
 _CALIBRATION_PASSES = 4
 _CHECKED_ROWS, _TIMED_ROWS = 50, 8
-# Of the whole chain with the float pipeline. A model that is unsure of most rows has near-ties.
+# With the float pipeline. Below the default, as a model that is unsure of most rows has near-ties.
 _LEAST_AGREEMENT = 0.98
 
 
@@ -80,8 +80,8 @@ def summaries(seed: int, chunk: range) -> Patches:
     return join(rows._replace(x=summary.transform(rows.x).astype(np.float32)) for rows in passes)
 
 
-def train(plan: Plan, run: Run, large: Patches | None = None) -> Trained:
-    layout = threats.Layout(iq=False, traffic=run.model.startswith("best"))
+def train(plan: SpartaPlan, run: Run, large: Patches | None = None) -> Trained:
+    layout = threats.RowFormat(iq=False, traffic=run.model.startswith("best"))
     size = plan.small if large is None else plan.large
     data = large or _small_set(run.seed, run.profile, sum(size), iq=False)
     x, front = data.x[:, : data.x.shape[1] - len(RECORD) + layout.side], [layout.spectrogram()]
@@ -104,7 +104,7 @@ def train(plan: Plan, run: Run, large: Patches | None = None) -> Trained:
     return Trained(bundle, dict(chosen.settings), chosen.seconds, theory)
 
 
-def _grid(plan: Plan, run: Run, rows: int) -> Grid:
+def _grid(plan: SpartaPlan, run: Run, rows: int) -> Grid:
     if run.model in PUBLISHED_MODELS:
         grid = sweep.grid_for(run.model, (rows, PATCH_SIZE), run.seed)
     else:

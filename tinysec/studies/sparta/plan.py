@@ -28,7 +28,7 @@ class Size(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Plan:
+class SpartaPlan:
     seeds: int = 5
     small: Size = Size(21, 3)  # noqa: RUF009
     large: Size = Size(700, 100)  # noqa: RUF009
@@ -40,8 +40,8 @@ class Plan:
     trees: int = 200
 
 
-FULL = Plan()
-QUICK = Plan(seeds=1, test_passes=160, severities=(0, 0.5, 1), sweep=False)
+FULL = SpartaPlan()
+QUICK = SpartaPlan(seeds=1, test_passes=160, severities=(0, 0.5, 1), sweep=False)
 
 
 class Run(NamedTuple):

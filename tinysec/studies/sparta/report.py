@@ -12,7 +12,7 @@ from tinysec.report.page import Bullets, Cell, Element, Facts, Note, Section, Ta
 from tinysec.report.training import settings_text
 from tinysec.studies.sparta import figures, published
 from tinysec.studies.sparta.figures import NAMES, Results
-from tinysec.studies.sparta.plan import MODELS, Plan
+from tinysec.studies.sparta.plan import MODELS, SpartaPlan
 from tinysec.studies.sparta.results import Findings
 
 _US = "\N{MICRO SIGN}s"
@@ -89,7 +89,7 @@ def _headline(results: Results) -> list[Element]:
     ]
 
 
-def _method(plan: Plan, results: Results) -> list[Element]:
+def _method(plan: SpartaPlan, results: Results) -> list[Element]:
     small, large = (f"{size.train_rows:,}" for size in (plan.small, plan.large))
     widths = "-".join(map(str, (4096, *plan.hidden, len(CLASSES))))
     fused = "Those summaries, command and telemetry features, and their averages over earlier slots"

@@ -11,8 +11,8 @@ from tinysec.data.simulators.sparta.schedule import CLASSES
 from tinysec.data.simulators.sparta.uplink import PROFILES
 from tinysec.ir import Array
 from tinysec.studies.sparta.models import Cost, Trained
-from tinysec.studies.sparta.plan import MODELS, Plan, Run
-from tinysec.studies.sparta.scoring import Verdicts, resampled
+from tinysec.studies.sparta.plan import MODELS, Run, SpartaPlan
+from tinysec.studies.sparta.scoring import Predictions, resampled
 from tinysec.training.scores import Scores
 
 VERSION = 1
@@ -35,16 +35,18 @@ class Condition(NamedTuple):
 
 @dataclass(frozen=True)
 class Findings:
-    plan: Plan
+    plan: SpartaPlan
     trained: Mapping[Run, Trained]
-    verdicts: Mapping[Condition, Verdicts]
+    predictions: Mapping[Condition, Predictions]
     costs: Mapping[str, Cost]  # of each model, as fitted to the first seed and profile
 
     def runs(self, profile: str, model: str) -> list[Trained]:
         return [self.trained[Run.of(seed, profile, model)] for seed in range(self.plan.seeds)]
 
-    def tests(self, profile: str, *stress: Any) -> list[Verdicts]:
-        return [self.verdicts[Condition(seed, profile, *stress)] for seed in range(self.plan.seeds)]
+    def tests(self, profile: str, *stress: Any) -> list[Predictions]:
+        return [
+            self.predictions[Condition(seed, profile, *stress)] for seed in range(self.plan.seeds)
+        ]
 
 
 def summarise(findings: Findings) -> dict[str, Any]:
@@ -93,7 +95,7 @@ def _model(findings: Findings, profile: str, model: str) -> dict[str, Any]:
     tests, runs = findings.tests(profile), findings.runs(profile, model)
     matrices = np.array([test.matrices(model) for test in tests])
     by_seed, cost = _measures(matrices.sum(axis=1)), findings.costs[model]
-    pooled = Verdicts.joined(tests)
+    pooled = Predictions.joined(tests)
     return {
         **_measures(matrices.sum(axis=(0, 1))),
         "latency_us": cost.model_us,
@@ -113,18 +115,18 @@ def _model(findings: Findings, profile: str, model: str) -> dict[str, Any]:
     }
 
 
-def _by_tactic(verdicts: Verdicts, model: str) -> dict[str, float]:
-    right, found = verdicts.compiled[model] == verdicts.truth, {}
-    for label, tactic in sorted(set(zip(verdicts.truth, verdicts.tactic, strict=True))):
+def _by_tactic(predictions: Predictions, model: str) -> dict[str, float]:
+    right, found = predictions.compiled[model] == predictions.truth, {}
+    for label, tactic in sorted(set(zip(predictions.truth, predictions.tactic, strict=True))):
         if tactic:
-            found[f"{CLASSES[label]}: {tactic}"] = right[verdicts.tactic == tactic].mean()
+            found[f"{CLASSES[label]}: {tactic}"] = right[predictions.tactic == tactic].mean()
     return found
 
 
 def _stress(findings: Findings, profile: str, model: str, corruption: str) -> list[float]:
     """Accuracy at each severity."""
     tests = (
-        Verdicts.joined(findings.tests(profile, corruption, s)) for s in findings.plan.severities
+        Predictions.joined(findings.tests(profile, corruption, s)) for s in findings.plan.severities
     )
     return [float(np.mean(test.compiled[model] == test.truth)) for test in tests]
 

@@ -12,16 +12,16 @@ from tinysec.data.simulators.sparta.uplink import PROFILES, Scenario
 from tinysec.studies import jobs
 from tinysec.studies.sparta import models, report, scoring
 from tinysec.studies.sparta.models import Trained
-from tinysec.studies.sparta.plan import BOTH, FIRST_TEST_PASS, MODELS, Plan, Run
+from tinysec.studies.sparta.plan import BOTH, FIRST_TEST_PASS, MODELS, Run, SpartaPlan
 from tinysec.studies.sparta.results import Condition, Findings, summarise
-from tinysec.studies.sparta.scoring import Verdicts
+from tinysec.studies.sparta.scoring import Predictions
 
 _JOB_PASSES = 40
-# So that the workers finish together.
+# The slowest jobs start first, so that the workers finish together.
 _SLOW_FIRST = sorted(MODELS, key=lambda model: model not in ("mlp", "rf"))
 
 
-def run_study(plan: Plan, runner: jobs.Runner) -> tuple[dict[str, Any], str]:
+def run_study(plan: SpartaPlan, runner: jobs.Runner) -> tuple[dict[str, Any], str]:
     """The results, and the page."""
     trained = _train(runner, plan)
     costs = _time(runner, trained)
@@ -35,7 +35,7 @@ def _chunks(first: int, count: int) -> Iterator[range]:
         yield range(start, min(start + _JOB_PASSES, first + count))
 
 
-def _train(runner: jobs.Runner, plan: Plan) -> dict[Run, Trained]:
+def _train(runner: jobs.Runner, plan: SpartaPlan) -> dict[Run, Trained]:
     seeds, chunks = range(plan.seeds), list(_chunks(0, sum(plan.large)))
     parts = runner.run(
         "Simulating", {key: partial(models.summaries, *key) for key in product(seeds, chunks)}
@@ -55,8 +55,8 @@ def _time(runner: jobs.Runner, trained: dict[Run, Trained]) -> dict[str, models.
 
 
 def _score(
-    runner: jobs.Runner, plan: Plan, trained: dict[Run, Trained]
-) -> dict[Condition, Verdicts]:
+    runner: jobs.Runner, plan: SpartaPlan, trained: dict[Run, Trained]
+) -> dict[Condition, Predictions]:
     work = {}
     for seed, profile in product(range(plan.seeds), PROFILES):
         bundles = {model: trained[Run.of(seed, profile, model)].bundle for model in MODELS}
@@ -68,6 +68,6 @@ def _score(
             for chunk in _chunks(FIRST_TEST_PASS, passes):
                 work[condition, chunk] = partial(scoring.score, scenario, chunk, bundles)
     parts = defaultdict(list)
-    for (condition, _), verdicts in runner.run("Scoring", work).items():
-        parts[condition].append(verdicts)
-    return {condition: Verdicts.joined(found) for condition, found in parts.items()}
+    for (condition, _), predictions in runner.run("Scoring", work).items():
+        parts[condition].append(predictions)
+    return {condition: Predictions.joined(found) for condition, found in parts.items()}

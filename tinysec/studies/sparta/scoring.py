@@ -19,7 +19,7 @@ _BATCH_PASSES = 8
 _RESAMPLES = 1000
 
 
-class Verdicts(NamedTuple):
+class Predictions(NamedTuple):
     """Indices into CLASSES, one for each slot."""
 
     truth: Array
@@ -35,7 +35,7 @@ class Verdicts(NamedTuple):
         return np.array([confusion(truth, said, len(CLASSES)) for truth, said in passes])
 
     @classmethod
-    def joined(cls, parts: Sequence[Verdicts]) -> Verdicts:
+    def joined(cls, parts: Sequence[Predictions]) -> Predictions:
         models = parts[0].compiled
         checked = [part.agreement for part in parts if part.agreement]
         return cls(
@@ -50,9 +50,9 @@ def _indices(labels: Array) -> Array:
     return np.array([CLASSES.index(label) for label in labels.tolist()])
 
 
-def score(scenario: Scenario, numbers: range, bundles: Mapping[str, Bundle]) -> Verdicts:
+def score(scenario: Scenario, numbers: range, bundles: Mapping[str, Bundle]) -> Predictions:
     """Each answer is the integer reference's, which the C matches bit for bit."""
-    parts: list[Verdicts] = []
+    parts: list[Predictions] = []
     for first in range(0, len(numbers), _BATCH_PASSES):
         batch = numbers[first : first + _BATCH_PASSES]
         data = join(pass_rows(scenario, number, iq=True, traffic=True) for number in batch)
@@ -65,8 +65,8 @@ def score(scenario: Scenario, numbers: range, bundles: Mapping[str, Bundle]) -> 
                 agreement[name] = np.mean(
                     _answers(bundle, bundle.model.graph, exact) == compiled[name]
                 )
-        parts.append(Verdicts(_indices(data.y), data.tactic, compiled, agreement))
-    return Verdicts.joined(parts)
+        parts.append(Predictions(_indices(data.y), data.tactic, compiled, agreement))
+    return Predictions.joined(parts)
 
 
 def _answers(bundle: Bundle, graph: Graph, patches: Array) -> Array:

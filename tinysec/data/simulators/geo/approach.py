@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tinysec.data.simulators.geo.link import GEO_RADIUS_KM, Link, Table
+from tinysec.data.simulators.geo.link import GEO_RADIUS_KM, Columns, Uplink
 from tinysec.ir import Array
 
 VICTIMS = ("A", "B", "C", "D")
@@ -23,10 +23,10 @@ _HOLD_DAYS = 3
 @dataclass(frozen=True)
 class Approach:
     victims_deg: Array
-    table: Table  # the link is that of the nearest victim, which is jammed during each stay
+    table: Columns  # the link is that of the nearest victim, which is jammed during each stay
 
 
-def simulate_approach(link: Link, rng: np.random.Generator) -> Approach:
+def simulate_approach(link: Uplink, rng: np.random.Generator) -> Approach:
     victims_deg = rng.uniform(0, 40) + np.cumsum(rng.uniform(10, 35, len(VICTIMS)))
     victims_deg[[1, 2]] = victims_deg[[2, 1]]  # so that one leg runs west
     pieces = [np.full(round(10 / STEP_DAYS), victims_deg[0] - rng.uniform(10, 35))]
@@ -56,7 +56,7 @@ def simulate_approach(link: Link, rng: np.random.Generator) -> Approach:
     return Approach(victims_deg, table)
 
 
-def flag_behaviour(longitude_deg: Array, apart_deg: Array) -> Table:
+def flag_behaviour(longitude_deg: Array, apart_deg: Array) -> Columns:
     """Manoeuvres and holds, from the longitudes so far and the angle to the nearest victim."""
     drift = np.diff(longitude_deg, prepend=longitude_deg[0]) / STEP_DAYS
     change = np.abs(np.diff(drift, prepend=drift[0]))

@@ -11,7 +11,7 @@ from tinysec.ir import Array
 from tinysec.ir.pilots import estimate_link
 from tinysec.support.errors import TinysecError
 
-type Table = dict[str, Array]
+type Columns = dict[str, Array]
 
 LIGHT_M_S = 299_792_458.0
 BOLTZMANN_J_K = 1.380649e-23
@@ -28,7 +28,7 @@ FEATURES = (
 _BLOCK_SAMPLES = 1 << 18
 
 
-def rows_of(table: Table, names: Sequence[str]) -> Array:
+def rows_of(table: Columns, names: Sequence[str]) -> Array:
     return np.column_stack([table[name] for name in names])
 
 
@@ -60,7 +60,7 @@ def linear(db: Any) -> Any:
 
 
 @dataclass(frozen=True)
-class Link(Settings):
+class Uplink(Settings):
     """Only range counts: the station is below the target, and antennas always point true."""
 
     carrier_ghz: float = parameter(14.0, "Carrier frequency.", 1e-3, 1e3)
@@ -115,7 +115,7 @@ class Link(Settings):
         rss_dbm = self.noise_dbw + 30 + decibels(signal + unwanted)
         return np.column_stack([rss_dbm, decibels(signal / unwanted)])
 
-    def observe(self, range_km: Array, jammed: Array, rng: np.random.Generator) -> Table:
+    def observe(self, range_km: Array, jammed: Array, rng: np.random.Generator) -> Columns:
         """Receive one block of IQ for each range, and measure it."""
         jammer = jammed * linear(self.jammer_to_noise_db(range_km))
         blocks = math.ceil(len(jammer) * self.pilots / _BLOCK_SAMPLES)

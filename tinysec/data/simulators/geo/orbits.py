@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from tinysec.data.simulators.geo.link import GEO_RADIUS_KM, Link, Settings, Table, parameter
+from tinysec.data.simulators.geo.link import GEO_RADIUS_KM, Columns, Settings, Uplink, parameter
 from tinysec.ir import Array
 from tinysec.support import progress
 from tinysec.support.errors import TinysecError
@@ -29,7 +29,7 @@ class Trajectory:
     name: str  # empty for a random attacker
     offset_km: Array  # [epochs, 3] from the target: radial, along its track, across it
     access: Array  # the epochs at which the attacker is in the volume of interest
-    table: Table  # a row for each of those
+    table: Columns  # a row for each of those
 
     @property
     def suffix(self) -> str:
@@ -59,7 +59,7 @@ class Fleet(Settings):
                 "Use fewer attackers or hours, or a longer step."
             )
 
-    def simulate(self, link: Link, rng: np.random.Generator) -> list[Trajectory]:
+    def simulate(self, link: Uplink, rng: np.random.Generator) -> list[Trajectory]:
         """Random attackers. One that never enters the volume of interest is drawn again."""
         self._limit(self.attackers)
         draws = (("", self._draw(rng)) for _ in count())
@@ -76,7 +76,7 @@ class Fleet(Settings):
 
     def simulate_tles(
         self,
-        link: Link,
+        link: Uplink,
         rng: np.random.Generator,
         path: Path,
         target: str | None = None,
@@ -117,7 +117,7 @@ class Fleet(Settings):
         self,
         target: Any,
         attackers: Iterable[tuple[str, Any]],
-        link: Link,
+        link: Uplink,
         rng: np.random.Generator,
     ) -> Iterator[Trajectory]:
         seconds = self._seconds

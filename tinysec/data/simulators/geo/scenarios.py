@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tinysec.data.simulators.geo.link import Link, Settings, Table, linear, parameter
+from tinysec.data.simulators.geo.link import Columns, Settings, Uplink, linear, parameter
 from tinysec.ir import Array
 
 
 @dataclass(frozen=True)
-class Scenario:
+class Pattern:
     summary: str
     # Sample numbers to the jammer's power, as a multiple of the noise.
     jammer: Callable[[Array, np.random.Generator], Array]
@@ -43,20 +43,20 @@ def _ramp(k: Array, _: np.random.Generator) -> Array:
 
 
 SCENARIOS = {
-    "clean": Scenario("No attacker", _silent),
-    "fades": Scenario("No attacker; rain fades and noise drift", _silent, fades=True, drifts=True),
-    "bursts": Scenario("10 on, 10 off, at J/N 10 dB", lambda k, _: 10.0 * _periodic(k, 10)),
-    "sustained": Scenario("On for good, at J/N 10 dB", lambda k, _: 10.0 * (k >= len(k) // 5)),
-    "ending": Scenario(
+    "clean": Pattern("No attacker", _silent),
+    "fades": Pattern("No attacker; rain fades and noise drift", _silent, fades=True, drifts=True),
+    "bursts": Pattern("10 on, 10 off, at J/N 10 dB", lambda k, _: 10.0 * _periodic(k, 10)),
+    "sustained": Pattern("On for good, at J/N 10 dB", lambda k, _: 10.0 * (k >= len(k) // 5)),
+    "ending": Pattern(
         "On for the middle third, at J/N 10 dB", lambda k, _: 10.0 * (3 * k // len(k) == 1)
     ),
-    "irregular": Scenario("Spells of 5 to 500 samples, at J/N 0 to 30 dB", _spells),
-    "jammed-fades": Scenario("Those spells, in fades and drift", _spells, fades=True, drifts=True),
-    "fly-by": Scenario("50 on, 50 off, down to J/N -3 dB", _fly_by),
-    "weak": Scenario(
+    "irregular": Pattern("Spells of 5 to 500 samples, at J/N 0 to 30 dB", _spells),
+    "jammed-fades": Pattern("Those spells, in fades and drift", _spells, fades=True, drifts=True),
+    "fly-by": Pattern("50 on, 50 off, down to J/N -3 dB", _fly_by),
+    "weak": Pattern(
         "SJNR 1.5 dB down: 200 on, 200 off", lambda k, _: (linear(1.5) - 1) * _periodic(k, 200)
     ),
-    "ramp": Scenario("SJNR falls by 1 dB in 1,000 samples", _ramp),
+    "ramp": Pattern("SJNR falls by 1 dB in 1,000 samples", _ramp),
 }
 
 
@@ -67,7 +67,7 @@ class Streams(Settings):
     fade_db: float = parameter(5.0, "The deepest rain fade.", 0, 60)
     drift_db: float = parameter(0.4, "The receiver's noise drift, either way.", 0, 20)
 
-    def simulate(self, name: str, link: Link, rng: np.random.Generator) -> Table:
+    def simulate(self, name: str, link: Uplink, rng: np.random.Generator) -> Columns:
         scenario, k = SCENARIOS[name], np.arange(self.samples)
         jammer = scenario.jammer(k, rng)
         fade_period, drift_period = rng.uniform(1500, 4000), rng.uniform(2000, 10_000)
