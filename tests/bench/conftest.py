@@ -31,7 +31,7 @@ def linear(table):
 @pytest.fixture(scope="session")
 def mlp(table):
     estimator = make_pipeline(StandardScaler(), MLPClassifier((15,), max_iter=60, random_state=0))
-    return tinysec.compile(fit(estimator, *table), table[0], name="mlp")
+    return tinysec.compile(fit(estimator, *table), table[0], name="mlp", placement="board")
 
 
 @pytest.fixture

@@ -50,7 +50,7 @@ def test_the_page_stands_alone_and_keeps_labels_as_text(cli, table, tmp_path, mo
 
 
 def test_a_flip_changes_the_answers_that_it_should(linear, table):
-    gathered = evidence.gather(linear.bundle, table[0], linear.options, "board", flips=20)
+    gathered = evidence.gather(linear.bundle, table[0], linear.options, flips=20)
     assert all(upset.caught for upset in gathered.upsets)
     changed = [upset.changed for upset in gathered.upsets]
     assert 0 in changed  # a low bit

@@ -47,7 +47,9 @@ def test_the_debugging_information_changes_no_code(monkeypatch):
     monkeypatch.setattr(
         model.toolchain,
         "build",
-        lambda files, given, depends: build(files, given | {"TINYSEC_PROFILED": "OFF"}, depends),
+        lambda files, given, *more, **named: build(
+            files, given | {"TINYSEC_PROFILED": "OFF"}, *more, **named
+        ),
     )
     other_path, plain = image()
     assert other_path.stat().st_size < path.stat().st_size

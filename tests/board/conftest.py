@@ -52,7 +52,7 @@ def fit():
 @pytest.fixture(scope="session")
 def mlp(table, fit):
     estimator = fit(MLPClassifier((16, 8), max_iter=100, random_state=0), *table)
-    return tinysec.compile(estimator, table[0], name="mlp")
+    return tinysec.compile(estimator, table[0], name="mlp", placement="board")
 
 
 @pytest.fixture(scope="session")

@@ -42,7 +42,7 @@ def boot(renode):
 
 @pytest.fixture(scope="module")
 def detector():
-    return tinysec.compile(tinysec.AdaptiveThreshold().fit(recording()))
+    return tinysec.compile(tinysec.AdaptiveThreshold().fit(recording()), placement="board")
 
 
 def lit(renode):
@@ -86,7 +86,9 @@ def test_families_are_bit_exact(boot, table, estimator, backend):
             source_tree(None)
         except TinysecError as error:
             pytest.skip(str(error))
-    compiled = tinysec.compile(estimator.fit(x, y), x, backend=backend, min_agreement=0.98)
+    compiled = tinysec.compile(
+        estimator.fit(x, y), x, backend=backend, min_agreement=0.98, placement="board"
+    )
     rows = x[:30].copy()
     rows[3], rows[4, :] = np.inf, rows[4] * 1e6
     firmware = build(compiled.bundle, compiled.options)
@@ -101,7 +103,9 @@ def test_families_are_bit_exact(boot, table, estimator, backend):
 def test_a_stream_pipeline_is_bit_exact(boot, fit):
     rows = example_rows(12)
     steps = (tinysec.Spectrogram(), tinysec.SpectralSummary(), LogisticRegression())
-    compiled = tinysec.compile(fit(make_pipeline(*steps), rows, np.arange(12) % 2), rows)
+    compiled = tinysec.compile(
+        fit(make_pipeline(*steps), rows, np.arange(12) % 2), rows, placement="board"
+    )
     with boot(build(compiled.bundle, compiled.options).binary) as link:
         assert link.identity.kind == "stream"
         assert_bit_exact(link, compiled, rows[:2])

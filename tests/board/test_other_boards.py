@@ -55,7 +55,7 @@ def board(folder, memories):
     ids=["teensy", "f746", "cached"],
 )
 def test_a_short_file_is_enough_to_bench(tmp_path, emulator, memories, used):
-    compiled = tinysec.compile(MODEL, X, board=board(tmp_path, memories))
+    compiled = tinysec.compile(MODEL, X, board=board(tmp_path, memories), placement="board")
     result = compiled.bench(X[:8])
     assert (result.clock_hz, result.bit_exact) == (600_000_000, True)
     assert [name for name, size in result.memory.items() if size] == used

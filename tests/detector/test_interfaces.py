@@ -151,5 +151,5 @@ def test_meets_its_cycle_targets_on_the_emulator(emulator):
 
 def test_the_worst_case_holds_whatever_the_branch_predictor_has_learned(emulator):
     detector = AdaptiveThreshold(method="paper").fit(recording())
-    result = tinysec.compile(detector).bench(frame(stream("bursts", 2000)[0]))
+    result = tinysec.compile(detector, placement="board").bench(frame(stream("bursts", 2000)[0]))
     assert result.speed.cycles_cold.max < result.speed.cycles.max <= result.cycles_worst_case

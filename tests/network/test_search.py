@@ -14,7 +14,7 @@ from tests.zoo import CASES
 from tinysec.frontend.importers import import_model
 from tinysec.ir import Graph
 from tinysec.passes.gate import shortfall
-from tinysec.passes.network import lower_network
+from tinysec.passes.lower import lower
 from tinysec.passes.request import Request
 from tinysec.support.errors import TinysecError
 from tinysec.support.options import Options
@@ -29,7 +29,9 @@ def overfitted():
 
 
 def lowered(model, rows, fast_bytes=2**17, room_bytes=2**21, **options):
-    return lower_network(model, rows, Request(Options(**options), fast_bytes, room_bytes))
+    return lower(
+        model, rows, Request(Options(placement="board", **options), fast_bytes, room_bytes)
+    )
 
 
 def agreement(model, program, rows):

@@ -112,8 +112,8 @@ def awkward_rows(x):
 )
 def test_no_input_of_an_export_passes_its_bounds(emulator, estimator, slack):
     x, y = make_classification(400, 16, n_informative=8, n_classes=3, random_state=0)
-    bundle = compile_model(estimator.fit(x, y), x, Options())
-    model_object = compile_bundle(bundle, Options())
+    bundle = compile_model(estimator.fit(x, y), x, Options(placement="board"))
+    model_object = compile_bundle(bundle, Options(placement="board"))
     layout = lay_out(model_object, heat_of(bundle.manifest), load_board(), Options())
     program, function = QemuProgram(model_object, layout), f"{bundle.manifest.name}_predict"
     worst = worst_case_of(program, bundle, x[:4])

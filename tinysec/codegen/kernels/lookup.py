@@ -34,7 +34,7 @@ def _assembly(op: Lookup, end: int, context: LayerContext) -> list[str]:
         (2, f"add.w $y, $segment, $y, asr #{op.fraction_bits}"),
         (0, "adc.w $high, $high, $norm_high"),
         (0, f"lsr.w $low, $low, #{op.shift}"),
-        (2, "strh.w $y, [$out], #2"),
+        (2, "strh $y, [$out], #2"),
         (0, f"ssat $high, #{op.shift}, $high"),
         (1, f"lsr.w $y, $position, #{op.fraction_bits}"),
         (1, f"ubfx $fraction, $position, #0, #{op.fraction_bits}"),
