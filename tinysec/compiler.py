@@ -41,9 +41,12 @@ def translate(model: Model, rows: Array | None, options: Options) -> Bundle:
     zero_wait = 0 if options.placement == "flash" else space.zero_wait
     program = lower(model, rows, Request(options, zero_wait, space.flash))
     assert program.graph.types(model.n_features)[-1].format == model.result.format
+    # Larger tables can leave the fast memory, so they add to the worst case as well.
+    spare_flash = 0 if any(options.budgets) else space.flash
     context = Context(
         options.name,
         zero_wait,
+        spare_flash,
         options.recipe,
         board.core,
         placement=options.placement,

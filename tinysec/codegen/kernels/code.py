@@ -19,6 +19,7 @@ CHUNK_BYTES = 32 * 1024  # arrays are split near this size, so that they can spr
 class Context:
     name: str  # the prefix of every symbol
     fast_bytes: int  # how many bytes of constants the zero-wait memory can take
+    flash_bytes: int = 0  # of which a kernel may spend a share on its mean speed
     recipe: str | None = None  # as the user gave it; for trees it weighs speed against size
     core: Core = field(default_factory=load_core)
     needs_scores: bool = False  # behind every answer, so no kernel may give the class alone
