@@ -29,12 +29,12 @@ def zoo_case(name):
     return zoo.CASES[name]()
 
 
-def export(case, with_data):
-    return tinysec.compile(case.model, case.calibration if with_data else None).bundle
+def export(case, with_data, **options):
+    return tinysec.compile(case.model, case.calibration if with_data else None, **options).bundle
 
 
-def assert_right_on_host(case, with_data):
-    bundle = export(case, with_data)
+def assert_right_on_host(case, with_data, **options):
+    bundle = export(case, with_data, **options)
     rows, expected = np.asarray(case.test), case.model.predict(case.test)
     ran = assert_bit_exact(bundle, rows)
     wrong = (bundle.model.classes[ran.index] != expected) | (ran.index < 0)
@@ -56,6 +56,14 @@ def assert_right_on_host(case, with_data):
 @pytest.mark.parametrize("name", zoo.CASES)
 def test_zoo_on_the_host(name, with_data):
     assert_right_on_host(zoo_case(name), with_data)
+
+
+@pytest.mark.parametrize(
+    "with_data", [True, pytest.param(False, marks=pytest.mark.slow)], ids=["data", "no data"]
+)
+@pytest.mark.parametrize("name", zoo.CASES)
+def test_zoo_in_the_least_flash(name, with_data):
+    assert_right_on_host(zoo_case(name), with_data, optimize="size")
 
 
 @with_and_without_data
@@ -80,6 +88,14 @@ def test_zoo_on_the_emulator(name, with_data, emulator):
 @pytest.mark.parametrize("family", pipelines.FAMILIES)
 def test_random_pipelines(family, seed):
     assert_right_on_host(pipelines.draw(family, seed), with_data=seed % 2 == 0)
+
+
+@pytest.mark.parametrize(
+    "seed", [*range(2), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(2, 30))]
+)
+@pytest.mark.parametrize("family", pipelines.FAMILIES)
+def test_random_pipelines_in_the_least_flash(family, seed):
+    assert_right_on_host(pipelines.draw(family, seed), with_data=seed % 3 != 1, optimize="size")
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,7 @@ from tinysec.ir.types import Format
 # Powers of two that keep every step and offset a normal float32.
 MIN_STEP, MAX_STEP = -100, 76
 MAX_OFFSET = 2**37  # in steps; below 32 bits, the addend of a larger one cannot be a float32
+OFFSET_BITS = 4  # ScaleToFit's offsets are multiples of 2**(bits - this) steps, where they can be
 _ROUNDER = 1.5 * 2**23 + 2**15
 
 
@@ -111,3 +112,16 @@ class Quantize(Op):
         far = np.where(step < 127, np.ldexp(far, -step), 0)  # as far as a float32 factor reaches
         values[~fits] = far if self.bits == 32 else np.minimum(np.rint(far), limit)
         return Block(values, exponent, valid)
+
+
+@dataclass(frozen=True, eq=False)
+class ScaleToFit(Quantize):
+    """Rounds towards zero, so that one short loop serves ordinary rows and all others alike."""
+
+    def evaluate(self, x: Array) -> Block:
+        valid = np.asarray(np.isfinite(x).all(axis=1))
+        centred = np.where(valid[:, None], x, self.offset) - self.offset
+        steps = np.ldexp(centred.astype(np.float64), -self.step)
+        longest = np.frexp(np.abs(steps).max(axis=1))[1].astype(np.int64)
+        exponent = np.maximum(longest - (self.bits - 1), 0)
+        return Block(np.ldexp(steps, -exponent[:, None]).astype(np.int64), exponent, valid)

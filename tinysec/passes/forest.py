@@ -17,6 +17,7 @@ from tinysec.ir.forest_keys import (
 from tinysec.ir.graph import as_float32
 from tinysec.ir.program import Gaussian, Program, Step
 from tinysec.ir.real import PER_FEATURE
+from tinysec.passes.least_flash import with_counted_leaves
 from tinysec.passes.likeness import unlike_columns
 from tinysec.passes.request import Lower, Request
 from tinysec.passes.thresholds import Precision, fold_thresholds
@@ -33,6 +34,7 @@ def lower_forest(model: Model, rows: Array | None, request: Request, _lower: Low
         raise TinysecError(f"Trees have no recipe {recipe!r}. Use {', '.join(RECIPES)}, or none.")
     steps, rest = model.graph.span(*PER_FEATURE)
     graph = _lower_trees(steps.ops, Forest.of(rest), _precision(model, rows, request))
+    graph = with_counted_leaves(graph) if request.options.optimize == "size" else graph
     sampler = _around_thresholds(graph.one(KeyedTrees), model.n_features)
     notes: tuple[str, ...] = ()
     if request.options.backend == "cmsis-nn":

@@ -10,16 +10,17 @@ from tinysec.ir.activations import Project, Refine
 from tinysec.ir.decide import Link
 from tinysec.ir.dense import SUM_LIMIT
 from tinysec.ir.graph import as_float32, linked
-from tinysec.ir.inputs import Quantize
+from tinysec.ir.inputs import Quantize, ScaleToFit
 from tinysec.ir.program import Gaussian, Program, real_scores
 from tinysec.passes.fold import LAYER_OPS, Linear, Network, fold
 from tinysec.passes.gate import PROBABILITY_ERROR, probability_shortfall, shortfall
 from tinysec.passes.judge import Judge, Trial
+from tinysec.passes.least_flash import for_least_flash
 from tinysec.passes.likeness import unlike_columns
 from tinysec.passes.probes import DATA, Probes, make_probes
 from tinysec.passes.quantize import Quantized, lane_stages, quantize
 from tinysec.passes.ranges import Range, input_format, is_small, measure
-from tinysec.passes.recipes import INT16, INT32, Recipe, candidates
+from tinysec.passes.recipes import INT16, INT32, Recipe, candidates, is_for_size
 from tinysec.passes.request import Lower, Request
 from tinysec.support.errors import TinysecError
 
@@ -116,7 +117,8 @@ class _Search:
     ):
         self.model, self.rows, self.request, self.network = model, rows, request, network
         # A quick path adds to the flash and to the worst case, which are what budgets limit.
-        self.quick = not any(request.options.budgets)
+        self.for_size = is_for_size(request.options)
+        self.quick = not (any(request.options.budgets) or self.for_size)
         first, *others = network.stages
         one_score = not others and isinstance(first, Linear) and len(first.bias) == 1
         self.has_one_score = self.quick and one_score and not request.in_stream
@@ -142,9 +144,11 @@ class _Search:
 
     def _inputs(self, recipe: Recipe) -> Quantize:
         if self.request.grid is None or recipe.bits != 16:
-            return input_format(self.network, self.ranges[0], recipe)
+            inputs = input_format(self.network, self.ranges[0], recipe)
+            return for_least_flash(inputs) if self.for_size else inputs
         count, (offset, step) = len(self.network.gather.columns), self.request.grid
-        return Quantize(np.full(count, offset, np.float32), np.full(count, step, np.int32), 16)
+        kind = ScaleToFit if self.for_size else Quantize
+        return kind(np.full(count, offset, np.float32), np.full(count, step, np.int32), 16)
 
     def _trials(self) -> Iterator[Trial]:
         """Of the recipes that fit the board. Without data there is no proof, so the widest."""
@@ -215,7 +219,7 @@ class _Search:
             self.probes.informed
             or not self.probes.measured
             or recipe.bits == 32
-            or recipe.is_coarse
+            or (recipe.is_coarse and not self.for_size)
         ):
             return False
         return trial.score_error() > _SCORE_ERROR
@@ -314,7 +318,7 @@ class _Search:
         limit = min(self.room - size, _CHEAP_COPY if self._is_precise(trial) else self.room)
         if size > limit or (recipe.lanes and not recipe.residual):
             return None
-        copy = self.quantize(INT16 if recipe.lanes else INT32)
+        copy = self.quantize(INT16 if recipe.is_coarse else INT32)
         return copy if copy.stored_bytes <= limit else None
 
     def _for_probabilities(self, trial: Trial) -> Trial:

@@ -20,7 +20,7 @@ from tinysec.ir.dense import (
     mostly_empty,
 )
 from tinysec.ir.fixed import largest
-from tinysec.ir.inputs import Quantize
+from tinysec.ir.inputs import Quantize, ScaleToFit
 from tinysec.ir.real import Activation, Clip, Power
 from tinysec.passes.fold import Distances, Linear, Network
 from tinysec.passes.ranges import Range, hidden_steps
@@ -93,6 +93,7 @@ def quantize(
             recipe=recipe,
             lanes=recipe.lanes and i in lanes,
             limit=limit,
+            short_tables=isinstance(inputs, ScaleToFit),
             sums=ranges[i + 1].sums if recipe.has_short_sums else None,
         )
         if isinstance(stage, Distances):
@@ -124,6 +125,7 @@ class _Builder:
     recipe: Recipe
     lanes: bool
     limit: int
+    short_tables: bool
     sums: Range | None  # given where they should fit 32 bits
 
     def finest_scale(self) -> Array:
@@ -131,7 +133,9 @@ class _Builder:
         if self.recipe.planes:
             top = largest(8) << _PLANE_SHIFT
         else:
-            top = _LANE_LIMIT if self.lanes else largest(self.recipe.bits)
+            top = (
+                _LANE_LIMIT if self.lanes else largest(self.recipe.weight_bits or self.recipe.bits)
+            )
         size = np.abs(self.weights)
         share = self.limit / 2.5  # for the products, and for the bias; rounding takes the rest
         products = size.sum(axis=1) * 2.0 ** (self.recipe.bits - 1) / share
@@ -159,7 +163,9 @@ class _Builder:
         # With a residual, the bias must be right for the sum of both.
         error = (target - weights) * (residual is None)
         bias = self._bias(error, scale, rounding)
-        return Dense(weights, bias, bits, 8 if self.lanes else bits, residual)
+        return Dense(
+            weights, bias, bits, 8 if self.lanes else self.recipe.weight_bits or bits, residual
+        )
 
     def _bias(self, weight_error: Array, scale: Array, rounding: int) -> Array:
         """Takes up the weights' rounding error at the typical input."""
@@ -194,11 +200,11 @@ class _Builder:
         if isinstance(tail, Power):
             return self._power(tail.degree, output_step, finest)
         if isinstance(tail, Activation) and tail.function == "tanh":
-            lookup, scale, step = self._lookup(tanh_curve(bits), finest)
+            lookup, scale, step = self._lookup(tanh_curve(bits, self.short_tables), finest)
             return Layer(self.product(scale), scale, (lookup,)), step
         # One shift serves all rows: too small costs weight bits, too large activation bits.
         wanted = _power_above(output_step / finest).clip(0, 2 * bits - 1)
-        coarse = self.lanes or self.recipe.planes == 1
+        coarse = self.lanes or self.recipe.planes == 1 or self.recipe.weight_bits
         live = wanted[output_step > 0] if output_step.any() else wanted
         shift = int(np.quantile(live, 0.95 if coarse else 0.5, method="higher"))
         scale = np.maximum(finest, output_step / 2.0**shift)
@@ -210,7 +216,9 @@ class _Builder:
     def distances(self, lengths: Array) -> tuple[Layer, Array]:
         bits = self.recipe.bits
         unit = max(np.linalg.norm(lengths) * 2.0**bits / np.sqrt(self.limit), _SMALLEST_SCALE**0.5)
-        lookup, scale, step = self._lookup(decay_curve(bits), self.finest_scale())
+        lookup, scale, step = self._lookup(
+            decay_curve(bits, self.short_tables), self.finest_scale()
+        )
         shift = int(np.floor(np.log2(scale[0] / unit**2)))
         metric = np.rint(lengths * 2.0**bits / np.sqrt(scale[0] / 2.0**shift)).astype(np.int32)
         return Layer(Distance(self.product(scale), metric, bits, shift), scale, (lookup,)), step

@@ -16,11 +16,12 @@ class Recipe:
     trim: bool = False  # outliers do not set the range; they take the out-of-range path
     shared: bool = False  # features of similar range share one step, which converts faster
     free: bool = False  # nothing sets the range: every row takes that path, and is scaled to fit
+    weight_bits: int = 0  # of every weight, if fewer than the activations have
 
     @property
     def is_coarse(self) -> bool:
-        """Whether weights are rounded to 8 bits."""
-        return self.lanes or self.planes == 1
+        """Whether weights are rounded to well under 16 bits."""
+        return self.lanes or self.planes == 1 or self.weight_bits > 0
 
     @property
     def has_short_sums(self) -> bool:
@@ -48,9 +49,21 @@ RECIPES = {
     ),
 }
 
+# For the least flash, narrowest first.
+SMALLEST = (
+    *(Recipe(f"int{bits}", 16, weight_bits=bits) for bits in (8, 10, 12)),
+    INT16,
+    *(recipe for recipe in RECIPES["tinysec"] if recipe.trim or recipe.free),
+)
+
+
+def is_for_size(options: Options) -> bool:
+    """CMSIS-NN's kernels are Arm's, and stay as they are."""
+    return options.optimize == "size" and options.backend == "tinysec"
+
 
 def candidates(options: Options) -> tuple[Recipe, ...]:
-    recipes = RECIPES[options.backend]
+    recipes = SMALLEST if is_for_size(options) else RECIPES[options.backend]
     if options.recipe is None:
         return recipes
     if forced := tuple(recipe for recipe in recipes if recipe.name == options.recipe):

@@ -2,6 +2,7 @@
 
 import re
 import zlib
+from dataclasses import replace
 from importlib.metadata import version
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 from tinysec import __version__
 from tinysec.codegen.emit.literals import c_initializer, c_string
 from tinysec.codegen.emit.names import enumerators
+from tinysec.codegen.emit.portable import without_assembly
 from tinysec.codegen.kernels.code import Addresses, Code, Context, c_comment, c_type
 from tinysec.ir import Model, store
 from tinysec.ir.bundle import Bundle, Manifest, StoredConstant
@@ -28,6 +30,8 @@ _CRC_POLYNOMIAL = 0xEDB88320  # zlib's, reflected
 def emit(
     model: Model, program: Program, code: Code, context: Context, options: Options, board: Board
 ) -> Bundle:
+    if options.optimize == "size":
+        code = replace(code, source=without_assembly(code.source))
     labels = [c_string(label) for label in model.labels]
     manifest, placed = _manifest(model, program, code, options, board)
     stored = [constant.values.tobytes() for constant in code.constants]
@@ -103,6 +107,7 @@ def _prelude(code: Code, arrays: list[dict[str, Any]], context: Context, fits_it
     used = {"TINYSEC_NOINLINE", *re.findall(r"\w+", " ".join(users))}
     while True:
         prelude = context.render("prelude.c.j2", used=used, fits_itcm=fits_itcm)
+        prelude = without_assembly(prelude) if context.optimize == "size" else prelude
         if used >= (words := set(re.findall(r"\w+", prelude))):
             return prelude
         used |= words

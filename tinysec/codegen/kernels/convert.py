@@ -65,10 +65,10 @@ def _code(op: Graph, context: LayerContext) -> Code:
 CONVERT = Kernel("convert", Graph, _code, _pack)  # of a Gather and a Quantize
 
 
-def input_type(conversion: Graph, names: Sequence[str] | None, context: LayerContext) -> str:
+def documented_inputs(conversion: Graph, names: Sequence[str] | None) -> list[tuple[object, ...]]:
     """``names`` are the features', if this input is the public one; else it is not documented."""
     gather, inputs = conversion.one(Gather), conversion.one(Quantize)
-    documented = [
+    return [
         (column, c_comment(names[column][:_DOCUMENTED_NAME]), offset, step, _rules_text(*rule))
         for column, *rule, offset, step in zip(
             *(values.tolist() for _, values in gather.items()),
@@ -78,6 +78,10 @@ def input_type(conversion: Graph, names: Sequence[str] | None, context: LayerCon
         )
         if names is not None
     ]
+
+
+def input_type(conversion: Graph, names: Sequence[str] | None, context: LayerContext) -> str:
+    documented = documented_inputs(conversion, names)
     return context.render("input_type", features=documented)
 
 

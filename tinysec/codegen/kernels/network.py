@@ -59,13 +59,13 @@ def network_code(model: Model, program: Program, context: Context) -> Code:
         # With the sums first, the workspace's address is theirs, which saves a register.
         workspace=(scratch, Field(f"{name}_input_t input", chain.input_bytes)),
         types=context.render("network/shared_type.h.j2") if scores is not chain else "",
-        source=source + known_answers(program.graph, chain, context),
+        source=source + known_answers(program.graph, context),
         layers=(Layer("decide", type(decide.rule).__name__.lower(), (f"{name}_decide",)),),
         code_bytes=_ENTRY_BYTES,
     )
     if model.link is not None:
         decide = _decision(program.precise or program.graph)
-        code += _probabilities(model.link, decide, scores.n_sums, context, values)
+        code += probabilities_code(model.link, decide, scores.n_sums, context, values)
     return code
 
 
@@ -86,9 +86,10 @@ def public_chain(model: Model, graph: Graph, context: Context) -> Chain:
     return chain_code(graph, context, context.name, names, heat=1)
 
 
-def known_answers(graph: Graph, chain: Chain, context: Context) -> str:
+def known_answers(graph: Graph, context: Context) -> str:
     """``NAME_known_answers``, through ``NAME_predict_fixed`` and ``NAME_score``."""
-    count, bits, trials = len(chain.inputs.step), chain.inputs.bits, len(_TEST_SHIFTS)
+    inputs = graph.one(Quantize)
+    count, bits, trials = len(inputs.step), inputs.bits, len(_TEST_SHIFTS)
     words = noise(np.arange(trials * count)).view(np.int32).reshape(trials, count)
     shifts = 32 - bits + np.array(_TEST_SHIFTS)
     block = Block(words >> shifts[:, None], np.array(_TEST_EXPONENTS), np.ones(trials, bool))
@@ -107,7 +108,7 @@ def _decision(graph: Graph) -> Decide:
     return refine.decide if refine else graph.one(Decide)
 
 
-def _probabilities(
+def probabilities_code(
     link: Op, decide: Decide, n_sums: int, context: Context, values: dict[str, object]
 ) -> Code:
     assert isinstance(link, Link | Coupling)

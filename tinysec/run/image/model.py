@@ -63,7 +63,7 @@ def compile_sources(
 
 def heat_of(manifest: Manifest) -> dict[str, float]:
     """The heat of each constant and function that the manifest knows."""
-    checks = ("self_test", "scrub", "scrub_array", "known_answers", "checks")
+    checks = ("self_test", "scrub", "scrub_array", "known_answers", "try_noise", "checks")
     cold = [f"{manifest.name}_{suffix}" for suffix in (*checks, "labels", "label_text")]
     return {
         **dict.fromkeys(cold, 0.0),

@@ -38,7 +38,7 @@ def _after_projection(model: Model, graph: Graph, projection: Project, context: 
             Field(f"{name}_input_t input", chain.input_bytes),
             Field(f"{name}_scratch_t scratch", chain.scratch_bytes),
         ),
-        source=context.render("forest/projected.c.j2") + known_answers(graph, chain, context),
+        source=context.render("forest/projected.c.j2") + known_answers(graph, context),
         code_bytes=_ENTRY_BYTES,
     )
     return Code(source=context.render("network/shared.c.j2")) + chain.code + trees + entry
