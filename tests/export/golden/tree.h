@@ -43,7 +43,7 @@ typedef struct {
 typedef struct {
     int32_t answer;
     tree_input_t input;
-    int64_t shares[5];
+    int64_t sums[5];
 } tree_workspace_t;
 
 /* Takes the raw features, in the order that the model was fitted on, and returns the class.

@@ -119,7 +119,8 @@ def pack(
         roots.append(first + np.searchsorted(nodes, frontier[run]))
     numbers = np.vstack(roots)
     widths = {"skip": skips.itemsize, "shape": shape_type.itemsize, "code": codes.itemsize}
-    return Subtrees(segments, [[]] * len(numbers), numbers.astype(narrowest(numbers.max())), widths)
+    numbers = numbers.astype(narrowest(int(numbers.max())))
+    return Subtrees(segments, [[]] * len(numbers), numbers, widths)
 
 
 def _below(plan: WalkPlan, frontier: Array) -> tuple[Array, Array, Array]:
