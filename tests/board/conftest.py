@@ -60,7 +60,7 @@ def large_mlp(table, fit):
     """1.1 MB of weights: they fill DTCM and AXI SRAM, and reach into the second flash bank."""
     estimator = fit(MLPClassifier((1024, 528), max_iter=2, random_state=0), *table)
     return tinysec.compile(
-        estimator, table[0][:50], name="large", recipe="int16", min_agreement=0.9
+        estimator, table[0][:50], name="large", recipe="int16", min_agreement=0.9, placement="board"
     )
 
 
