@@ -100,7 +100,7 @@ FORMS = {
     "linked": (lambda: _forest(22, None, 8, 2, 600, 0.4), {}, {"linked": True, "form": "dense"}),
     "sparse": (lambda: _forest(15, 20, 400, 35, 700), {"recipe": "compact"}, {"form": "sparse"}),
     "sparse, mixed": (lambda: _forest(60, 14, 30, 24, 500), {}, {"error_bound": None, "words": 1}),
-    "queued": (lambda: _forest(70, 4, 20, 21, 400), {}, {"form": "queued", "is_straight": False}),
+    "queued": (lambda: _forest(70, 5, 20, 37, 400), {}, {"form": "queued", "is_straight": False}),
     "queued, straight": (
         lambda: _forest(14, 4, 20, 38, 400),
         {},
