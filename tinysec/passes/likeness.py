@@ -38,10 +38,12 @@ def _outside(fitted: Fitted, rows: Array) -> Array:
         low, median, high = np.quantile(rows, (0.25, 0.5, 0.75), axis=0, method="nearest")
         spread = np.maximum(fitted.spread, 1e-6 * np.abs(fitted.centre))
         largest = np.abs(rows).max(axis=0)
+        # A spread may be an upper bound, but a fair sample also reaches the centre.
+        short = (largest < np.abs(fitted.centre)) | (fitted.centre == 0)
         return np.asarray(
             (np.abs(median - fitted.centre) > _FAR_MEDIAN * spread)
             | (high - low > _WIDE_IQR * spread)
-            | ((largest < _TINY * (np.abs(fitted.centre) + spread)) & (high > low))
+            | ((largest < _TINY * (np.abs(fitted.centre) + spread)) & short & (high > low))
         )
 
 

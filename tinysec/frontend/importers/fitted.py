@@ -34,10 +34,10 @@ def fitted_on(estimator: Any, width: int) -> Fitted | None:
             # A scale of 1 stands for a range of 0.
             spread = np.where(held["scale_"] == 1, np.nan, held["scale_"] / _NORMAL_IQR)
             return known(held["center_"], spread, _is_short(held["center_"]))
-        if "noise_variance_" in held:  # PCA, for the columns that its axes mostly explain
+        if "noise_variance_" in held:  # PCA; any one column may hold all that it leaves out
             left_out = held["noise_variance_"] * (width - len(held["components_"]))
             variance = held["explained_variance_"] @ held["components_"] ** 2
-            return known(held["mean_"], np.sqrt(np.where(variance >= left_out, variance, np.nan)))
+            return known(held["mean_"], np.sqrt(variance + left_out))
         if isinstance(held.get("support_vectors_"), np.ndarray) and held["support_vectors_"].size:
             vectors = np.asarray(held["support_vectors_"], np.float64)
             spread = np.where(len(vectors) >= _FEWEST_VECTORS, vectors.std(axis=0), np.nan)
