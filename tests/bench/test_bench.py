@@ -36,8 +36,8 @@ def with_scores_ending_in(bundle, statement):
 
 def test_json_of_a_model_and_of_its_export(cli, files, mlp):
     result, from_folder = (
-        json.loads(cli("bench", source, "--data", "rows.npz", "--json").stdout)
-        for source in ("mlp.pkl", "mlp")
+        json.loads(cli("bench", *source, "--data", "rows.npz", "--json").stdout)
+        for source in (("mlp.pkl", "--placement", "board"), ("mlp",))
     )
     assert result == from_folder
     assert (result["source"], result["emulator"], result["rows"]) == ("modelled", "qemu", 240)

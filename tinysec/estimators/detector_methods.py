@@ -148,7 +148,8 @@ type Detector = Paper | Robust
 
 def watch(detector: Detector, chunks: Iterable[Array]) -> Iterator[Array]:
     """The alarms for each chunk of one stream of (RSS, SJNR) rows."""
-    decibels, rule = ops.detector_ops(detector.graph())
+    graph = detector.graph()
+    decibels, rule = graph.one(ops.Decibels), graph.one(ops.Streaming)
     state = rule.start()
     for rows in chunks:
         yield rule.advance(state, decibels.evaluate(rows)).index

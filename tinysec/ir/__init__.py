@@ -1,6 +1,6 @@
 """The intermediate representation that all model families share."""
 
-from tinysec.ir.graph import INVALID, Answers, Array, Graph, Kind, Model, Op, Record
+from tinysec.ir.graph import INVALID, Answers, Array, Graph, Model, Op, Record
 from tinysec.ir.types import Format, Type
 
 __all__ = [
@@ -9,7 +9,6 @@ __all__ = [
     "Array",
     "Format",
     "Graph",
-    "Kind",
     "Model",
     "Op",
     "Record",

@@ -13,7 +13,7 @@ import numpy as np
 lazy import numba
 
 from tinysec.ir import detector_loops as loops
-from tinysec.ir.graph import Answers, Array, Graph, Op, Record
+from tinysec.ir.graph import Answers, Array, Op, Record
 from tinysec.ir.types import Format
 
 COLUMNS = ("rss_dbm", "sjnr_db")
@@ -162,12 +162,6 @@ class LevelTracker(Streaming):
         lines = np.array([(watch.slopes, watch.offsets) for watch in self.watches])
         knee = knee_table().astype(np.int64)
         _fastest(loops.level_tracker, len(x))(limits, lines, knee, state, x, alarms, scores)
-
-
-def detector_ops(graph: Graph) -> tuple[Decibels, Streaming]:
-    decibels, rule = graph.ops
-    assert isinstance(decibels, Decibels) and isinstance(rule, Streaming)
-    return decibels, rule
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, fields, replace
 from itertools import takewhile
-from typing import Any, ClassVar, Literal, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +12,7 @@ from tinysec.ir.types import RESULTS, Format, Type
 lazy from tinysec.ir.fitted import Fitted
 
 type Array = NDArray[Any]
-type Kind = Literal["classifier", "detector", "stream"]
+
 
 _BATCH_ROWS = {Format.FLOAT: 1024, Format.IQ: 256, Format.READINGS: 1 << 18}
 INVALID = -1  # the class index of a row that has no answer
@@ -188,11 +188,6 @@ class Model(Record):
     @property
     def stateful(self) -> bool:
         return any(op.stateful for op in self.graph.ops)
-
-    @property
-    def kind(self) -> Kind:
-        kinds: dict[Format, Kind] = {Format.IQ: "stream", Format.READINGS: "detector"}
-        return kinds.get(self.input.format, "classifier")
 
     @property
     def labels(self) -> list[str]:

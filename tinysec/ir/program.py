@@ -1,6 +1,6 @@
 """A model lowered to integers, and rows to try it on when the user has none."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -75,16 +75,18 @@ def real_scores(graph: Graph, rows: Array) -> Answers:
 
 
 def _scoring(graph: Graph) -> Graph:
-    *body, last = graph.ops
-    if isinstance(last, Core):
-        return Graph(tuple(body)) + _scoring(last.program.precise or last.program.graph)
-    if isinstance(last, Project):
-        return Graph((*body, replace(last, then=_scoring(last.then))))
-    if isinstance(last, Refine):
-        return Graph((*body, _RealScores(last.layers, last.decide)))
-    if isinstance(last, Decide):
-        return Graph((*body, _RealScores(Graph(()), last)))
-    return Graph((*graph.scoring.ops, _Votes()))
+    match graph.last:
+        case Core(program):
+            return graph.scoring + _scoring(program.precise or program.graph)
+        case Project(scale, then):
+            last: Op = Project(scale, _scoring(then))
+        case Refine(layers, decide):
+            last = _RealScores(layers, decide)
+        case Decide() as decide:
+            last = _RealScores(Graph(()), decide)
+        case _:
+            last = _Votes()
+    return graph.scoring + Graph((last,))
 
 
 @dataclass(frozen=True, eq=False)

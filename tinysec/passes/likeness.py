@@ -1,10 +1,8 @@
 """Whether the user's rows are like those that the model was fitted on."""
 
-from itertools import takewhile
-
 import numpy as np
 
-from tinysec.ir import Array, Graph, Model
+from tinysec.ir import Array, Model
 from tinysec.ir.fitted import Fitted
 from tinysec.ir.forest import Trees
 from tinysec.ir.real import PER_FEATURE, Select, sentinels, used_features
@@ -49,16 +47,16 @@ def _outside(fitted: Fitted, rows: Array) -> Array:
 
 def _one_sided(model: Model, rows: Array) -> Array:
     """Features of splits that sent many training rows each way, and send all of these one way."""
-    steps = tuple(takewhile(lambda op: isinstance(op, PER_FEATURE), model.graph.ops))
-    if not isinstance(forest := model.graph.ops[len(steps)], Trees):
+    steps, rest = model.graph.span(*PER_FEATURE)
+    if not isinstance(forest := rest.first, Trees):
         return np.empty(0, np.intp)
     whole = np.repeat(forest.samples[forest.roots], forest.sizes)
     lesser = np.minimum(forest.samples[forest.left], forest.samples[forest.right]) / whole
     large = (forest.leaf < 0) & (lesser >= max(_LARGE_SHARE, _SURE_ROWS / len(rows)))
     feature, threshold = forest.feature[large], forest.threshold[large]
-    values = Graph(steps).evaluate(rows)
+    values = steps.evaluate(rows)
     low, high = values.min(axis=0)[feature], values.max(axis=0)[feature]
     feature = feature[(threshold < low) | (threshold >= high)]
-    for step in reversed(steps):
+    for step in reversed(steps.ops):
         feature = step.columns[feature] if isinstance(step, Select) else feature
     return np.asarray(feature)

@@ -2,12 +2,12 @@
 
 from tinysec.bench.peers.peer import UNROLLED, Peer, PeerCode, Task, render
 from tinysec.estimators.detector_methods import DEFAULT_ALPHA, DEFAULT_WINDOW
-from tinysec.ir.detector import MovingThreshold, detector_ops
+from tinysec.ir.detector import Decibels, MovingThreshold, Streaming
 from tinysec.ir.detector_loops import ALPHA_BITS
 
 
 def _plain_float(task: Task) -> PeerCode:
-    decibels, rule = detector_ops(task.model.graph)
+    decibels, rule = task.model.graph.one(Decibels), task.model.graph.one(Streaming)
     window, alpha, beta = DEFAULT_WINDOW, DEFAULT_ALPHA, None
     if isinstance(rule, MovingThreshold):
         window, alpha = rule.window, (rule.alpha_squared / 2**ALPHA_BITS) ** 0.5

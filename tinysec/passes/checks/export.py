@@ -199,7 +199,7 @@ class Check:
         wrong = np.flatnonzero(
             (actual != expected.classes) & np.isin(expected.classes, range(len(self.model.classes)))
         )
-        if not len(wrong) or not isinstance(self.model.graph.ops[-1], Plurality):
+        if not len(wrong) or not isinstance(self.model.graph.last, Plurality):
             return actual
         if self.model.stateful:
             return actual
