@@ -179,6 +179,24 @@ def test_a_model_that_fits_is_left_alone(export, tmp_path):
     assert tinysec.load(tmp_path / "out").bundle.sources == plain
 
 
+@pytest.mark.parametrize(
+    "estimator", [LogisticRegression(), RandomForestClassifier(5, max_depth=4, random_state=0)]
+)
+def test_smaller_code_is_tried_before_a_smaller_model(estimator, export, tmp_path):
+    smallest = tinysec.compile(estimator.fit(X, Y), X, name="m", optimize="size").bundle
+    budget = measure(smallest, Options(max_flash=1)).flash_bytes
+    assert "fits as it is, with --optimize size" in export(estimator, "--max-flash", budget).stderr
+    assert tinysec.load(tmp_path / "out").bundle.sources == smallest.sources
+
+
+def test_a_pruned_network_gets_the_smaller_code_too(export, tmp_path):
+    network = MLPClassifier((64,), max_iter=60, random_state=0).fit(X, Y)
+    assert "Shrunk, with --optimize size" in export(network, "--max-flash", "1600").stderr
+    shrunk = tinysec.load(tmp_path / "out")
+    assert measure(shrunk.bundle, shrunk.options).flash_bytes <= 1600
+    assert macro_f1(NEW_Y, shrunk.predict(NEW_X)) > macro_f1(NEW_Y, network.predict(NEW_X)) - 0.01
+
+
 @pytest.mark.slow
 def test_a_forest_fits_a_flash_budget(export, tmp_path):
     forest = RandomForestClassifier(60, random_state=0).fit(X, Y)

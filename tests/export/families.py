@@ -1,7 +1,7 @@
 """One small export of each family and kernel."""
 
 import warnings
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 from sklearn.decomposition import PCA
@@ -69,6 +69,11 @@ def _detector(*method):
     return tinysec.AdaptiveThreshold(*method).fit(recording()), hostile()[::20], {}
 
 
+def _small(build):
+    model, rows, options = build()
+    return model, rows, options | {"optimize": "size"}
+
+
 def _cmsis_nn(recipe):
     return _network(backend="cmsis-nn", recipe=recipe, min_agreement=0.5)
 
@@ -95,6 +100,9 @@ FAMILIES = {
     "iq": lambda: _stream("fused"),
     "traffic": _traffic,
 }
+SMALL = ("linear", "sparse", "wide", "rbf", "poly", "projected", "linked", "robust", "iq")
+FAMILIES |= {f"small_{name}": partial(_small, FAMILIES[name]) for name in SMALL}
+FAMILIES["small_relu"] = lambda: _network(optimize="size", recipe="int10", min_agreement=0.9)
 CMSIS_NN = {recipe: lambda r=recipe: _cmsis_nn(r) for recipe in ("s8", "s16", "s16x2")}
 
 
@@ -104,7 +112,7 @@ def family(name):
     with warnings.catch_warnings(action="ignore"):
         model, rows, options = (FAMILIES | CMSIS_NN)[name]()
     if isinstance(model, tinysec.AdaptiveThreshold):
-        return tinysec.compile(model, name=name).bundle, rows.astype(np.float32)
+        return tinysec.compile(model, name=name, **options).bundle, rows.astype(np.float32)
     bundle = tinysec.compile(model, data=rows, name=name, **options).bundle
     if rows.shape[1] > 4000:
         return bundle, rows[:1].astype(np.float32)

@@ -60,7 +60,7 @@ class CrossValidation:
         self.truth = None if whole.truth is None else whole.truth[self.judged]
         self.reference = answers[self.judged]
         self.sketch = DistillationSet(model, x[:: -(-len(x) // _SKETCH_ROWS)], None, sketch=True)
-        self._shapes: set[tuple[str, str | None]] = set()
+        self._shapes: set[tuple[str, str | None, str]] = set()
         self.uses_refits = False
         if estimator is not None and refits.is_fair(estimator, len(x)):
             self._use_refits(estimator, classes)
@@ -112,7 +112,8 @@ class CrossValidation:
         ]
 
     def _is_new(self, method: Method, size: float) -> bool:
-        shape = jobs.quietly(partial(method.shrink, self.sketch, size)).description, method.recipe
+        description = jobs.quietly(partial(method.shrink, self.sketch, size)).description
+        shape = description, method.recipe, method.optimize
         is_new = shape not in self._shapes
         self._shapes.add(shape)
         return is_new
@@ -147,7 +148,8 @@ def _split(classes: Array, groups: Array | None) -> list[tuple[Array, Array]]:
 
 def _compile(model: Model, rows: Array, method: Method, options: Options) -> Bundle:
     # Rounding is one more loss, judged with the others, so the usual gate stands aside.
-    return translate(model, rows, replace(options, recipe=method.recipe, min_agreement=0.5))
+    options = replace(options, recipe=method.recipe, optimize=method.optimize, min_agreement=0.5)
+    return translate(model, rows, options)
 
 
 def _check(

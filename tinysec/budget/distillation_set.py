@@ -55,6 +55,7 @@ class Method:
     smallest: float
     recipe: str | None = None
     learns_labels: bool = False
+    optimize: str = "speed"
 
 
 def own_noise(z: Array) -> Array:

@@ -35,7 +35,12 @@ def _budget(options: Options) -> str:
 
 
 def _title(candidate: Candidate) -> str:
-    return f"{candidate.bundle.model.description} ({candidate.bundle.program.format})"
+    bundle = candidate.bundle
+    return f"{bundle.model.description} ({bundle.program.format}{_goal(bundle)})"
+
+
+def _goal(bundle: Bundle) -> str:
+    return ", with --optimize size" if bundle.manifest.optimize == "size" else ""
 
 
 def _noted(bundle: Bundle, *notes: str) -> Bundle:
@@ -43,8 +48,7 @@ def _noted(bundle: Bundle, *notes: str) -> Bundle:
 
 
 def left_alone(bundle: Bundle, cost: Footprint) -> Bundle:
-    how = ", with --optimize size" if bundle.manifest.optimize == "size" else ""
-    return _noted(bundle, f"The model fits as it is{how}: it takes {_cost(cost)}.")
+    return _noted(bundle, f"The model fits as it is{_goal(bundle)}: it takes {_cost(cost)}.")
 
 
 def over_budget(cost: Footprint | None, options: Options) -> str:
@@ -131,7 +135,7 @@ def shrunk(
     return _noted(
         replace(bundle, sources=sources),
         bundle.change,
-        f"{over_budget(cost, options)} Shrunk, it takes {_cost(chosen.cost)}.",
+        f"{over_budget(cost, options)} Shrunk{_goal(bundle)}, it takes {_cost(chosen.cost)}.",
         _judged_on(validation),
         overall,
         *(

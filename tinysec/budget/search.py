@@ -1,10 +1,11 @@
 """The best model that fits a budget."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,7 @@ from tinysec.ir.bundle import Bundle
 from tinysec.ir.forest import Trees
 from tinysec.ir.graph import as_float32
 from tinysec.passes.checks.export import Check
+from tinysec.passes.recipes import is_for_size
 from tinysec.support.errors import TinysecError
 from tinysec.support.options import Options
 from tinysec.support.progress import working
@@ -36,6 +38,7 @@ _RETRIES = 2
 _DRASTIC = 0.1  # with less than this share of its cost, little of the original can stay
 # The narrowest number format, and one that serves most models, for each backend.
 _FORMATS = {"tinysec": ("int8", "int16"), "cmsis-nn": ("s16", "s16x2")}
+_USUAL_FOR_SIZE = "int12"
 
 
 def fit_budget(check: Check, rows: Rows | None) -> Bundle:
@@ -55,6 +58,7 @@ def fit_budget(check: Check, rows: Rows | None) -> Bundle:
     if plain and cost and cost.load(options) <= 1:
         plain, cost = _quickest(check, plain, cost)
         return messages.left_alone(check.verified(plain), cost)
+    least, smallest = cost, plain
     if options.max_flash and options.optimize != "size":
         with working("Measuring the model in the least flash"), suppress(TinysecError):
             smallest = translate(model, check.rows, replace(options, optimize="size"))
@@ -76,8 +80,11 @@ def fit_budget(check: Check, rows: Rows | None) -> Bundle:
     validation = CrossValidation(
         *_usable(model, rows), check.library.estimator, replace(options, enforce=True)
     )
-    guess = 1 / cost.load(options) if cost else _DRASTIC
-    tried = _explore(validation, list(_stages(validation, plain, guess)), guess)
+    guess = max((1 / each.load(options) for each in (cost, least) if each), default=_DRASTIC)
+    whole = {"speed": plain, "size": smallest}
+    by_goal = (_stages(validation, whole[goal], guess, goal) for goal in _goals(options, cost))
+    stages = [list(chain(*methods)) for methods in zip(*by_goal, strict=True)]
+    tried = _explore(validation, stages, guess)
     for candidate in sorted(tried, key=_merit, reverse=True):
         if candidate.cost.load(options) <= 1 and not candidate.quality.fault:
             with working("Confirming the fit on the bench"):
@@ -141,20 +148,35 @@ def _unchanged(dataset: DistillationSet, _size: float) -> Model:
     return dataset.model(list(dataset.teacher.graph.ops), "every weight")
 
 
+def _goals(options: Options, cost: Footprint | None) -> list[str]:
+    """Smaller code leaves more of a flash budget to the model, but takes more of a time budget."""
+    lacks_flash = options.max_flash and not (cost and cost.flash_bytes <= options.max_flash)
+    if options.optimize == "size" or not lacks_flash or options.recipe:
+        return [options.optimize]
+    return ["speed", "size"] if options.max_latency_us else ["size"]
+
+
 def _stages(
-    validation: CrossValidation, plain: Bundle | None, guess: float
+    validation: CrossValidation, plain: Bundle | None, guess: float, goal: str
 ) -> Iterator[list[Method]]:
     """The methods, those first that stay nearest to the original."""
-    model, options = validation.whole.teacher, validation.options
+    model, options = validation.whole.teacher, replace(validation.options, optimize=goal)
+
+    def each_of(methods: list[Method], recipes: Sequence[str | None]) -> list[Method]:
+        return [replace(each, recipe=r, optimize=goal) for each in methods for r in recipes]
+
+    unchanged = [Method(_unchanged, 1.0)]
     if trees := model.graph.find(Trees):
-        recipe = options.recipe or ("compact" if options.max_flash else None)
-        yield [Method(_unchanged, 1.0, recipe)] if recipe != options.recipe else []
-        yield [replace(each, recipe=recipe) for each in tree_methods(trees)]
+        recipe = options.recipe or ("compact" if options.max_flash and goal != "size" else None)
+        yield each_of(unchanged, [recipe] if recipe != options.recipe else [])
+        yield each_of(tree_methods(trees), [recipe])
         return
     narrow, usual = _FORMATS[options.backend]
     needed = plain.program.format if plain else usual
-    if needed.startswith(usual):  # the same width, with its range trimmed
+    if needed.startswith(usual):  # the same width, or with its range trimmed
         usual = needed
+    elif is_for_size(options):
+        usual = _USUAL_FOR_SIZE
     formats = [narrow, usual] if options.max_flash or options.backend != "tinysec" else [usual]
     if needed.startswith("int32"):
         formats.append(needed)
@@ -162,12 +184,10 @@ def _stages(
         formats = [options.recipe]
     narrower = dict.fromkeys([options.recipe or narrow, *formats])
     if guess >= _DRASTIC:
-        yield [
-            Method(_unchanged, 1.0, recipe) for recipe in narrower if not plain or recipe != needed
-        ]
+        yield each_of(unchanged, [r for r in narrower if not plain or r != needed])
     kinds = [pruning_methods(model), distilling_methods(model)]
     for methods in reversed(kinds) if guess < _DRASTIC and validation.truth is not None else kinds:
-        yield [replace(each, recipe=recipe) for each in methods for recipe in formats]
+        yield each_of(methods, formats)
 
 
 def _merit(candidate: Candidate) -> tuple[bool, float]:

@@ -14,7 +14,7 @@ from tinysec.ir.forest_keys import SIGN, KeyedTrees, floats_of
 from tinysec.ir.program import Program
 
 _ENTRY_BYTES = 768
-_TRIALS = 4
+_TRIALS = 8
 _PREDICT_TREES = """Takes the raw features, in the order that the model was fitted on, and returns \
 the class. Every row has one: infinity is an extreme value, and NaN goes where the trees send it."""
 _TREE_SCORES = "The one score of trees is the last answer itself."
@@ -62,7 +62,12 @@ def small_forest_code(model: Model, program: Program, context: Context) -> Code:
                 Field(f"{name}_input_t input", chain.input_bytes),
                 Field(f"{name}_scratch_t scratch", chain.scratch_bytes),
             ),
-            source=context.render("small/forest.c.j2", projected=True, width=chain.n_sums)
+            source=context.render(
+                "small/forest.c.j2",
+                projected=True,
+                is_lone=_is_lone(projection.then),
+                width=chain.n_sums,
+            )
             + known_answers(graph, context),
             code_bytes=_ENTRY_BYTES,
         )
@@ -73,7 +78,9 @@ def small_forest_code(model: Model, program: Program, context: Context) -> Code:
         workspace=(Field(f"{name}_input_t input", 4 * width + 4),),
         types=context.render("small/keys.h.j2", width=width),
         comments=((f"{name}_predict", _PREDICT_TREES), (f"{name}_scores", _TREE_SCORES)),
-        source=context.render("small/forest.c.j2", projected=False, width=width, **tests),
+        source=context.render(
+            "small/forest.c.j2", projected=False, is_lone=_is_lone(graph), width=width, **tests
+        ),
         code_bytes=_ENTRY_BYTES,
     )
 
@@ -81,6 +88,10 @@ def small_forest_code(model: Model, program: Program, context: Context) -> Code:
 def _with_shifts(code: Code, context: Context) -> Code:
     capped = f"{context.name}_capped(" in code.source
     return Code(source=context.render("small/shifts.c.j2", capped=capped)) + code
+
+
+def _is_lone(graph: Graph) -> bool:
+    return len(graph.one(KeyedTrees).roots) == 1
 
 
 def _public_chain(model: Model, graph: Graph, context: Context) -> Chain:
@@ -95,5 +106,6 @@ def _known_tree_answers(graph: Graph, width: int) -> dict[str, int]:
     low, step = int(keys.min()), int(np.ptp(keys)) >> 16
     keys = low + (noise(np.arange(_TRIALS * width)) >> 16).reshape(_TRIALS, width) * step
     sums = graph.scoring.evaluate(floats_of(keys))
-    expected = digest(np.column_stack([graph.last.evaluate(sums).index, sums]).ravel())
+    answers = np.column_stack([graph.last.evaluate(sums).index, sums])
+    expected = digest(answers[:, 0] if _is_lone(graph) else answers.ravel())
     return {"trials": _TRIALS, "low": low, "step": step, "expected": expected}

@@ -44,7 +44,7 @@ class _Fields:
 
 
 def trees_code(graph: Graph, context: Context) -> Code:
-    """Defines ``NAME_key_of``, and ``NAME_trees``, which takes keys by feature."""
+    """Defines ``NAME_key_of``, ``NAME_vote`` and, for a lone tree, ``NAME_answer``."""
     name, trees, shares = context.name, graph.one(KeyedTrees), graph.one(SumLeaves).values
     order, far, firsts, depth = _layout(trees)
     is_jump = order == _JUMP
@@ -59,7 +59,8 @@ def trees_code(graph: Graph, context: Context) -> Code:
     if len(keys) * (32 - _width(index)) > 32 * len(distinct) + 64:
         constants.append(table(f"{name}_thresholds", distinct, "The distinct thresholds, as keys."))
         keys, bits["threshold"] = index, _width(index)
-    leaves, leaf_bits, palette = _leaves(shares, bits["class"])
+    answers = graph.last.evaluate(shares).index if len(firsts) == 1 else None
+    leaves, leaf_bits, palette = _leaves(shares, bits["class"], answers)
     if palette is not None:
         about = f"The distinct shares of mixed leaves. A whole vote is {ONE_VOTE}."
         constants.append(table(f"{name}_shares", narrowest(palette), about))
@@ -89,7 +90,7 @@ def trees_code(graph: Graph, context: Context) -> Code:
         (np.flatnonzero(~is_split), leaves, leaf[~is_split]),
     )
     words = _interleaved(parts)
-    about = f"The trees, as bit fields from the lowest bit on. {name}_trees says what they hold."
+    about = f"The trees, as bit fields from the lowest bit on. {name}_walk says what they hold."
     constants.append(table(f"{name}_nodes", words, about))
     source = context.render(
         "small/trees.c.j2",
@@ -97,6 +98,7 @@ def trees_code(graph: Graph, context: Context) -> Code:
         trees=len(firsts),
         depth=depth,
         indexed=bits["threshold"] < 32,
+        names_answer=answers is not None and bool(leaf_bits),
         palette=palette is not None,
         one_vote=ONE_VOTE,
         tie=graph.one(KeyedPlurality).tie,
@@ -109,7 +111,7 @@ def trees_code(graph: Graph, context: Context) -> Code:
             Field("int32_t answer", 4),
         ),
         source=source,
-        layers=(Layer("trees", description, (f"{name}_trees",)),),
+        layers=(Layer("trees", description, (f"{name}_vote", f"{name}_answer")),),
         code_bytes=_CODE_BYTES,
     )
 
@@ -157,10 +159,14 @@ def _layout(trees: KeyedTrees) -> tuple[Array, Array, Array, int]:
     )
 
 
-def _leaves(shares: Array, class_bits: int) -> tuple[_Fields, dict[str, int], Array | None]:
+def _leaves(
+    shares: Array, class_bits: int, answers: Array | None
+) -> tuple[_Fields, dict[str, int], Array | None]:
     """Each distinct leaf's fields, their widths, and the table of shares if counts won't do."""
     mixed = (shares.max(axis=1) != ONE_VOTE) | (np.count_nonzero(shares, axis=1) != 1)
     columns: list[tuple[Array | int, Array | int]] = [(0, 1)]
+    if answers is not None and mixed.any():
+        columns.append((answers, class_bits))
     columns += [(mixed, int(mixed.any())), (shares.argmax(axis=1), class_bits * ~mixed)]
     if not mixed.any():
         return _Fields.of(*columns), {}, None
