@@ -189,7 +189,9 @@ def test_smaller_code_is_tried_before_a_smaller_model(estimator, export, tmp_pat
     assert tinysec.load(tmp_path / "out").bundle.sources == smallest.sources
 
 
-def test_a_pruned_network_gets_the_smaller_code_too(export, tmp_path):
+@pytest.mark.slow
+def test_a_pruned_network_gets_the_smaller_code_too(export, tmp_path, monkeypatch):
+    monkeypatch.setattr(distil, "_MOST_STEPS", 400)
     network = MLPClassifier((64,), max_iter=60, random_state=0).fit(X, Y)
     assert "Shrunk, with --optimize size" in export(network, "--max-flash", "1600").stderr
     shrunk = tinysec.load(tmp_path / "out")

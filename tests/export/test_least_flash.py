@@ -52,7 +52,8 @@ def test_only_the_tuned_branches_go():
         (LogisticRegression(), "int8"),
         (MLPClassifier((7, 5), max_iter=30, random_state=0), "int10"),
         (MLPClassifier((7, 5), "tanh", max_iter=30, random_state=0), "int12"),
-        (SVC(break_ties=True), "int16"),
+        (SVC(break_ties=True), "int14"),
+        (SVC(kernel="linear"), "int16"),
         (SVC(kernel="poly"), "int32"),
     ],
 )

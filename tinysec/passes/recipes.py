@@ -51,7 +51,7 @@ RECIPES = {
 
 # For the least flash, narrowest first.
 SMALLEST = (
-    *(Recipe(f"int{bits}", 16, weight_bits=bits) for bits in (8, 10, 12)),
+    *(Recipe(f"int{bits}", 16, weight_bits=bits) for bits in (8, 10, 12, 14)),
     INT16,
     *(recipe for recipe in RECIPES["tinysec"] if recipe.trim or recipe.free),
 )

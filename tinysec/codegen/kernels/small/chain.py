@@ -18,7 +18,6 @@ from tinysec.ir.inputs import Gather, Quantize
 
 _CODE_BYTES, _OP_BYTES = 1024, 512
 _RUN_BYTES, _RUNS_CODE_BYTES = 4, 40
-_PACKED = (10, 12)  # widths whose fields never span more than two bytes
 
 
 @dataclass(frozen=True)
@@ -81,7 +80,7 @@ def chain_code(
         "small/chain.c.j2",
         steps=steps,
         tables={name: values for name, (values, _) in tables.items()},
-        packed=weight_bits if weight_bits in _PACKED else 0,
+        packed=weight_bits if weight_bits % 8 else 0,
         own_functions=own_functions,
         norm_limit=2 * SUM_LIMIT - 1,
         **shared,
@@ -128,8 +127,8 @@ def _dense_tables(
         runs.append(own_runs)
     stored: Array = np.concatenate(weights)
     stored, note = stored if len(stored) else np.zeros(1, int), ""  # C has no empty arrays
-    if bits in _PACKED:
-        stored = bit_fields(stored, bits).view(np.uint8)[: (len(stored) * bits + 7) // 8]
+    if bits % 8:  # the C reads four bytes from a weight's first
+        stored = bit_fields(stored, bits).view(np.uint8)[: (len(stored) - 1) * bits // 8 + 4]
         note = f" Each takes {bits} bits, from the lowest bit of the first byte on."
     else:
         stored = stored.astype(f"int{bits}")
