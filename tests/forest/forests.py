@@ -2,6 +2,7 @@
 
 import numpy as np
 from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
+from sklearn.multiclass import OneVsRestClassifier
 from sklearn.tree import DecisionTreeClassifier
 
 from tinysec.compiler import compile_model
@@ -64,7 +65,8 @@ def random_forest(seed):
     trees, features, classes = np.exp(rng.uniform(1, np.log([120, 500, 45]))).astype(int).tolist()
     depth = rng.choice([1, 2, 3, 3, 4, 6, 12, 20]).item()
     model, x = _forest(trees, depth, features, classes, 200, rng.choice([0.02, 0.3, 2]))
-    return model, x, rng.choice([{}, {}, {"dtcm": 16384}, {"recipe": "compact"}])
+    board = {"placement": "board"}
+    return model, x, rng.choice([{}, {}, board, board | {"dtcm": 16384}, {"recipe": "compact"}])
 
 
 def _lone_tree():
@@ -109,4 +111,36 @@ FORMS = {
     "narrow": (_counts, {}, {"linked": False, "narrow": True}),
     "packed, in place": (_nearly_all_features, {"dtcm": 8192}, {"linked": False, "narrow": False}),
     "compact": (lambda: _forest(14, 6, 40, 5), {"recipe": "compact"}, {"unrolled": 0}),
+}
+
+
+def _far_features():
+    """Its feature numbers leave too few bits for links."""
+    x, y = clouds(6, 3, 900, 0.3)
+    x[np.random.default_rng(0).random(x.shape) < 0.1] = np.nan
+    x = np.pad(x, ((0, 0), (4100, 0)))
+    return RandomForestClassifier(7, min_samples_split=3, random_state=0).fit(x, y), x
+
+
+def _some_lone_leaves():
+    """Many bootstrap samples hold one class."""
+    x, y = clouds(3, 1, 30)
+    y[0] = 1
+    return RandomForestClassifier(300, random_state=0).fit(x, y), x
+
+
+def _one_versus_rest():
+    x, y = clouds(5, 3)
+    forest = RandomForestClassifier(12, max_depth=5, random_state=0)
+    return OneVsRestClassifier(forest).fit(x, y), x
+
+
+# name: (builder, what its C must hold)
+FLASH_FORMS = {
+    "flash, pure": (lambda: _forest(22, None, 8, 2, 600, 0.4), ["(void)found"]),
+    "flash, lists": (lambda: _forest(30, 14, 400, 24, 500), ["model_entries", "model_slots"]),
+    "flash, rows": (lambda: _forest(70, 4, 20, 21, 400), ["model_rounded"]),
+    "flash, wide": (_far_features, ["split[2]"]),
+    "flash, lone leaves": (_some_lone_leaves, []),
+    "flash, one versus rest": (_one_versus_rest, []),
 }

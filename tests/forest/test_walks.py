@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from tests.forest.forests import (
+    FLASH_FORMS,
     FORMS,
     awkward_rows,
     compiled,
@@ -27,12 +28,18 @@ from tinysec.targets.boards import load_board
 
 @cache
 def built(form):
+    if form in FLASH_FORMS:
+        build, marks = FLASH_FORMS[form]
+        model, x = build()
+        bundle = compiled(model)
+        assert all(mark in bundle.sources["model.c"] for mark in ("model_nodes", *marks))
+        return model, bundle, awkward_rows(bundle, x)
     build, options, wanted = FORMS[form]
     model, x = build()
     plans, pack_leaves = [], kernel.pack_leaves
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(kernel, "pack_leaves", lambda plan: plans.append(plan) or pack_leaves(plan))
-        bundle = compiled(model, **options)
+        bundle = compiled(model, placement="board", **options)
     owners = plans[0], pack_leaves(plans[0])
     found = {key: next(getattr(it, key) for it in owners if hasattr(it, key)) for key in wanted}
     assert found == wanted
@@ -49,7 +56,7 @@ def assert_right_on_emulator(model, bundle, rows):
         np.testing.assert_array_equal(replies.answers.index, sklearn_index(model, rows))
 
 
-@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("form", FORMS | FLASH_FORMS)
 def test_portable_walk(form, require):
     require("gcc")
     model, bundle, rows = built(form)
@@ -58,7 +65,7 @@ def test_portable_walk(form, require):
     np.testing.assert_allclose(ran.proba, sklearn_proba(model, rows), atol=1e-6)
 
 
-@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("form", FORMS | FLASH_FORMS)
 def test_assembly_walk(form, emulator):
     assert_right_on_emulator(*built(form))
 
@@ -67,7 +74,7 @@ def test_assembly_walk(form, emulator):
 def test_sums_that_saturate_still_give_the_winner(form, emulator, monkeypatch):
     model, _, rows = built(form)
     monkeypatch.setattr(leaves, "queued_unit", lambda *_: 255)
-    assert_right_on_emulator(model, compiled(model, **FORMS[form][1]), rows)
+    assert_right_on_emulator(model, compiled(model, placement="board", **FORMS[form][1]), rows)
 
 
 @pytest.mark.parametrize(
@@ -80,7 +87,9 @@ def test_forests_of_random_shape(seed, emulator):
     assert_right_on_emulator(model, bundle, np.vstack([awkward_rows(bundle, x, 300), noise]))
 
 
-@pytest.mark.parametrize("form", ["straight", "sparse, mixed", "queued", "packed, in place"])
+@pytest.mark.parametrize(
+    "form", ["straight", "sparse, mixed", "queued", "packed, in place", "flash, rows"]
+)
 def test_ordinary_rows_need_no_exact_walk_and_every_loop_is_bounded(form, emulator):
     """Right answers alone would not show it if the assembly always gave up."""
     _, bundle, rows = built(form)
@@ -91,7 +100,7 @@ def test_ordinary_rows_need_no_exact_walk_and_every_loop_is_bounded(form, emulat
     assert result.loops_bounded_by_runs == []
 
 
-@pytest.mark.parametrize("form", ["linked", "narrow", "lone tree"])
+@pytest.mark.parametrize("form", ["linked", "narrow", "lone tree", "flash, lists"])
 def test_assembly_walk_needs_no_optimiser_and_no_frame_register(form, emulator):
     model, bundle, rows = built(form)
     project = bundle.sources["CMakeLists.txt"]
@@ -100,7 +109,9 @@ def test_assembly_walk_needs_no_optimiser_and_no_frame_register(form, emulator):
     assert_right_on_emulator(model, replace(bundle, sources=sources), rows)
 
 
-@pytest.mark.parametrize("form", ["lone tree", "straight", "queued", "sparse", "narrow"])
+@pytest.mark.parametrize(
+    "form", ["lone tree", "straight", "queued", "sparse", "narrow", "flash, rows", "flash, wide"]
+)
 @pytest.mark.parametrize(
     "compiler",
     [

@@ -80,11 +80,11 @@ def longest_path(survey: Survey) -> WorstCase:
             program.charge(once, first_time)
             program.at_most(once, runs)
             program.at_most(once, [(0, 1)])
-        if node in survey.limits:
-            entry = graph.frames[graph.frame_of[node]].entered_by
-            program.at_most(runs, [(entry, survey.limits[node])])
         if graph.instructions[node].flow != Flow.NEXT:
             _charge_mispredicts(survey, program, node)
+    for (frame, _), nodes in survey.sharing.items():
+        runs = _total(edge for node in nodes for edge in survey.arriving[node])
+        program.at_most(runs, [(graph.frames[frame].entered_by, survey.limits[nodes[0]])])
     guessed = {
         graph.instructions[loop.header].address
         for number, loop in enumerate(survey.loops)
@@ -119,12 +119,14 @@ def _costs(survey: Survey, nodes: list[int]) -> Iterator[tuple[float, float]]:
     occupancy, line_fill, miss = p.occupancy, p.line_fill, survey.walker[0].slowest_line
     for node in nodes:
         has_run, first, later, input_decides, line = seen[node]
+        it = survey.graph.instructions[node]
+        if it.address in survey.sure_hits:
+            line = 0
         if has_run:
             # Another input may bring a bank conflict, or shift the pairing by a slot.
             slots = later or first
             yield (slots + input_decides) / 2 + line, max(first - slots, 0) / 2
             continue
-        it = survey.graph.instructions[node]
         cycles = max(occupancy[it.unit], it.words / 2) + _UNSEEN_STALL
         if it.access != Access.NONE and it.base != SP and not it.has_literal:
             cycles += miss

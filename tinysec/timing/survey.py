@@ -17,6 +17,8 @@ from tinysec.timing.memory_map import MemoryMap
 from tinysec.timing.replay import Follower, Machine
 
 _LABEL = re.compile(r"_at_most_(\d+)(_\w*)?$")
+_TOGETHER = "_together"  # such labels share their limit with those of the same name up to it
+_SAME_LINE = "_same_line"  # marks a load from the cache line that the load before it read
 
 
 class Survey:
@@ -27,9 +29,15 @@ class Survey:
         self.arriving: dict[int, list[int]] = defaultdict(list)
         for number, edge in enumerate(graph.edges):
             self.arriving[edge.target].append(number)
-        labels = {s.address: int(m[1]) for s in elf.symbols if (m := _LABEL.search(s.name))}
-        numbered = enumerate(graph.instructions)
-        self.limits = {node: labels[it.address] for node, it in numbered if it.address in labels}
+        labels = {s.address: m for s in elf.symbols if (m := _LABEL.search(s.name))}
+        self.limits: dict[int, int] = {}
+        self.sharing: dict[tuple[int, str | int], list[int]] = defaultdict(list)  # one limit
+        for node, it in enumerate(graph.instructions):
+            if label := labels.get(it.address):
+                name = label.string[: label.end(1)] if label.string.endswith(_TOGETHER) else node
+                self.limits[node] = int(label[1])
+                self.sharing[graph.frame_of[node], name].append(node)
+        self.sure_hits = {s.address for s in elf.symbols if s.name.endswith(_SAME_LINE)}
 
         self.walker = records(coverage.WALKER, 1)
         self.trips = records(coverage.LOOP, len(self.loops))

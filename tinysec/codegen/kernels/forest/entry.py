@@ -3,7 +3,8 @@
 import numpy as np
 
 from tinysec.codegen.kernels.code import Code, Context, Field
-from tinysec.codegen.kernels.forest.kernel import KERNELS, TreeContext
+from tinysec.codegen.kernels.forest.context import TreeContext
+from tinysec.codegen.kernels.forest.kernel import KERNELS
 from tinysec.codegen.kernels.network import known_answers, public_chain
 from tinysec.ir import Graph, Model
 from tinysec.ir.activations import Project
@@ -50,6 +51,7 @@ def _trees(graph: Graph, context: Context, names: tuple[str, ...] | None, *funct
     own = TreeContext(**vars(context), leaves=leaves, decision=decision, feature_names=names)
     count, splits = len(walk.roots), np.count_nonzero(walk.leaf < 0)
     description = f"{count:,} {'trees' if count > 1 else 'tree'}, {splits:,} splits"
-    exact = Layer("exact walk", "close votes and NaN", (f"{context.name}_walk_exactly",))
+    slow = f"{context.name}_walk_exactly", f"{context.name}_settle_exactly"
+    exact = Layer("exact walk", "rows that rounded votes leave open", slow)
     layers = Layer("trees", description, functions), exact
     return KERNELS.generate(walk, own) + Code(layers=layers)

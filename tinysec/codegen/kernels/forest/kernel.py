@@ -6,7 +6,6 @@ Each defines ``NAME_scores`` and, on float32 bits, ``NAME_classify_floats`` and
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -15,14 +14,12 @@ from tinysec.codegen.kernels.code import (
     Addresses,
     Code,
     Constant,
-    Context,
     Field,
     c_comment,
-    digest,
-    noise,
 )
 from tinysec.codegen.kernels.forest.accumulator import MOST_CLASSES
 from tinysec.codegen.kernels.forest.branches import walk_as_branches
+from tinysec.codegen.kernels.forest.context import TreeContext, known_answers
 from tinysec.codegen.kernels.forest.descent import Descent
 from tinysec.codegen.kernels.forest.frame import GIVE_UP
 from tinysec.codegen.kernels.forest.leaves import LeafTables, pack_leaves
@@ -30,26 +27,18 @@ from tinysec.codegen.kernels.forest.nodes import NAN_KEYS, NodeTables, pack_node
 from tinysec.codegen.kernels.forest.packer import narrowest
 from tinysec.codegen.kernels.forest.plan import WalkPlan, uses_nearly_all
 from tinysec.codegen.kernels.forest.planner import Planner
+from tinysec.codegen.kernels.forest.prefetching import prefetching_code
+from tinysec.codegen.kernels.forest.statistics import walk_statistics
 from tinysec.codegen.kernels.forest.subtrees import LINKED_OFFSETS, PACKED_HEADER
 from tinysec.codegen.kernels.forest.walk import convert_to_keys, walk_in_lanes
 from tinysec.codegen.kernels.kernel import Kernel, Registry
-from tinysec.ir import Array
-from tinysec.ir.forest_keys import ONE_VOTE, SIGN, KeyedPlurality, KeyedTrees, SumLeaves, floats_of
+from tinysec.ir.forest_keys import ONE_VOTE, KeyedPlurality, KeyedTrees
 
 _MOST_BRANCHES, _MOST_CONVERTED = 4096, 512  # splits and features, each with code of its own
 _C_BYTES, _BYTES_A_STEP = 1024, 8
+_FEW_STEPS = 64  # up to here, unrolled code is no slower cold than a loop, and is faster warm
 _OFTEN = 0.01  # a heat that earns a place in fast memory
 _RARELY = 1e-4  # the heat of what only the exact walk reads
-_TRIALS = 4  # of the self-test
-
-
-@dataclass(frozen=True, kw_only=True)
-class TreeContext(Context):
-    """A kernel fuses the walk with the two ops after it, so that it can exit early."""
-
-    leaves: SumLeaves
-    decision: KeyedPlurality
-    feature_names: tuple[str, ...] | None  # None after a projection
 
 
 def _is_one_small_tree(trees: KeyedTrees, context: TreeContext) -> bool:
@@ -65,7 +54,18 @@ def _in_lanes(trees: KeyedTrees, context: TreeContext) -> Code:
     return _code(trees, Planner(trees, context.leaves.values, context).in_lanes(), context)
 
 
+def _is_in_flash(trees: KeyedTrees, context: TreeContext) -> bool:
+    if context.placement != "flash" or len(trees.roots) == 1 or context.recipe == "compact":
+        return False
+    return bool(walk_statistics(trees).visits[trees.leaf < 0].sum() > _FEW_STEPS)
+
+
+def _prefetching(trees: KeyedTrees, context: TreeContext) -> Code:
+    return prefetching_code(trees, context) or _in_lanes(trees, context)
+
+
 KERNELS = Registry[TreeContext](
+    Kernel("prefetching", KeyedTrees, _prefetching, supports=_is_in_flash),
     Kernel("branches", KeyedTrees, _as_branches, supports=_is_one_small_tree),
     Kernel("lanes", KeyedTrees, _in_lanes),
 )
@@ -133,7 +133,7 @@ def _code(trees: KeyedTrees, plan: WalkPlan, context: TreeContext) -> Code:
         constants,
         workspace=tuple(workspace),
         types=context.render("forest/keys.h.j2", **values) if has_keys else "",
-        source=source + _known_answers(trees, slots, context) if public else source,
+        source=source + known_answers(trees, slots, context) if public else source,
         code_bytes=_C_BYTES + 4 * (len(key_walk) + len(float_code)) + 8 * len(plan.groups),
         addresses=(_group_table(name, nodes),),
     )
@@ -215,17 +215,3 @@ def _exact_walk_values(
         "tie": decision.tie,
         "majority": all_votes // 2 + decision.tie,
     }
-
-
-def _known_answers(trees: KeyedTrees, slots: Array, context: TreeContext) -> str:
-    """The self-test, on keys that are noise over the range of the thresholds."""
-    thresholds = trees.threshold[trees.leaf < 0]
-    low, high = (int(thresholds.min()), int(thresholds.max())) if len(thresholds) else (SIGN, SIGN)
-    width, step = int(slots.max(initial=0)) + 1, (high - low) >> 16
-    keys = low + (noise(np.arange(_TRIALS * width)) >> 16).reshape(_TRIALS, width) * step
-    rows = np.zeros((_TRIALS, trees.feature.max() + 1), np.float32)
-    rows[:, trees.columns] = floats_of(keys[:, slots])
-    sums = context.leaves.evaluate(trees.evaluate(rows))
-    expected = digest(np.column_stack([context.decision.evaluate(sums).index, sums]).ravel())
-    values = {"trials": _TRIALS, "width": width, "low": low, "step": step, "expected": expected}
-    return context.render("forest/known_answers.c.j2", **values)
