@@ -15,7 +15,7 @@ from sklearn.svm import SVC
 
 import tinysec
 from tests.detector.streams import hostile, recording
-from tests.forest.forests import FORMS, clouds
+from tests.forest.forests import FLASH_FORMS, FORMS, clouds
 from tests.stream.signals import STEPS, training_rows
 from tinysec.data.simulators.sparta.dataset import pass_rows
 from tinysec.data.simulators.sparta.uplink import Scenario
@@ -42,7 +42,7 @@ def _sparse():
 
 def _forest(form):
     build, options, _ = FORMS[form]
-    return *build(), options
+    return *build(), options | {"placement": "board"}
 
 
 def _stream(name):
@@ -93,6 +93,8 @@ FAMILIES = {
     "linked": lambda: _forest("linked"),
     "compact": lambda: _forest("compact"),
     "queued": lambda: _forest("queued, straight"),
+    "flash_rows": lambda: (*FLASH_FORMS["flash, rows"][0](), {}),
+    "flash_lists": lambda: (*FLASH_FORMS["flash, lists"][0](), {}),
     "large_forest": lambda: _forest("queued"),
     "robust": _detector,
     "paper": lambda: _detector("paper"),

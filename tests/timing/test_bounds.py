@@ -102,19 +102,21 @@ def awkward_rows(x):
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize(
-    ("estimator", "slack"),
+    ("estimator", "placement", "slack"),
     [
-        (LogisticRegression(), 1.5),
-        (MLPClassifier((24, 12), max_iter=60, random_state=0), 1.5),
-        (RandomForestClassifier(20, max_depth=7, random_state=0), 4),
+        (LogisticRegression(), "board", 1.5),
+        (MLPClassifier((24, 12), max_iter=60, random_state=0), "board", 1.5),
+        (RandomForestClassifier(20, max_depth=7, random_state=0), "board", 4),
+        (RandomForestClassifier(20, max_depth=7, random_state=0), "flash", 4.5),
     ],
-    ids=["lr", "mlp", "forest"],
+    ids=["lr", "mlp", "forest", "forest in flash"],
 )
-def test_no_input_of_an_export_passes_its_bounds(emulator, estimator, slack):
+def test_no_input_of_an_export_passes_its_bounds(emulator, estimator, placement, slack):
     x, y = make_classification(400, 16, n_informative=8, n_classes=3, random_state=0)
-    bundle = compile_model(estimator.fit(x, y), x, Options(placement="board"))
-    model_object = compile_bundle(bundle, Options(placement="board"))
-    layout = lay_out(model_object, heat_of(bundle.manifest), load_board(), Options())
+    options = Options(placement=placement)
+    bundle = compile_model(estimator.fit(x, y), x, options)
+    model_object = compile_bundle(bundle, options)
+    layout = lay_out(model_object, heat_of(bundle.manifest), load_board(), options, placement)
     program, function = QemuProgram(model_object, layout), f"{bundle.manifest.name}_predict"
     worst = worst_case_of(program, bundle, x[:4])
 

@@ -108,6 +108,7 @@ TINYSEC_INLINE uint32_t tree_read(const void *base, int32_t origin, uint32_t ind
     return word;
 }
 
+/* A float's bits as an integer that sorts as the float does. NaN lands in the middle. */
 TINYSEC_INLINE uint32_t tree_key_of(uint32_t bits)
 {
     const uint32_t rotated = ((bits << 1) + 0x00FFFFFFu) ^ (0u - (bits >> 31));
