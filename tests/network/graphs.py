@@ -1,5 +1,6 @@
 """Integer networks with random, full-scale weights: harder on the kernels than any fitted model."""
 
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -26,6 +27,9 @@ def random_layer(kind, rows, columns, rng):
         weights = rng.integers(-127, 128, (2, rows, columns), np.int8)
         return CmsisDense((Plane(weights[0], bits, 6, 8), Plane(weights[1], bits, 1, 0)), bias)
     top = 2**15 if bits == 16 else 2**29 // columns
+    if kind == "bounded":  # the worst input takes a sum to within 2% of 2**31
+        top = min(64000 // columns, 2**15 - 1)
+        return Dense(rng.choice([-top, top], (rows, columns)).astype(np.int16), bias // 2, 16, 16)
     weights = rng.choice([-top, top - 1, *rng.integers(-top, top, 30)], (rows, columns))
     weights = weights.astype(f"int{bits}")
     if kind.startswith("sparse"):
@@ -38,7 +42,7 @@ def random_layer(kind, rows, columns, rng):
     return Dense(weights, bias, bits, 8, residual)
 
 
-def random_bundle(kind, columns, widths, shared=(), rule=None, fast_bytes=2**17):
+def random_bundle(kind, columns, widths, shared=(), rule=None, fast_bytes=2**17, placement="board"):
     """Reads those columns, then runs layers of those widths."""
     rng = np.random.default_rng(len(columns) + sum(widths))
     bits, count, n_features = BITS.get(kind, 16), len(columns), max(columns) + 1
@@ -54,7 +58,12 @@ def random_bundle(kind, columns, widths, shared=(), rule=None, fast_bytes=2**17)
     for i, (inputs, outputs) in enumerate(pairwise([count, *widths])):
         layers += [
             random_layer(kind, outputs, inputs, rng),
-            Narrow(min(bits + 1, 24) - (kind == "short") * (i % 3), bits, relu=i % 3 == 1),
+            Narrow(
+                min(bits + 1, 24)
+                - (kind in ("short", "bounded")) * (i % 3) * (1 + (kind == "bounded")),
+                bits,
+                relu=i % 3 == 1,
+            ),
         ]
     decide = Decide(rule or Argmax(), 1.0)
     classes = getattr(rule, "classes", widths[-1] + getattr(rule, "baseline", 0))
@@ -69,6 +78,7 @@ def random_bundle(kind, columns, widths, shared=(), rule=None, fast_bytes=2**17)
     options = Options(backend="cmsis-nn" if kind in ("s8", "s16") else "tinysec")
     # Short sums are so large here that some of the awkward rows overflow 32 bits.
     context = Context(options.name, fast_bytes, flash_bytes=2**20 if kind == "short" else 0)
+    context = replace(context, placement=placement)
     code = generate(model, program, context)
     return emit(model, program, code, context, options, load_board(options.board))
 

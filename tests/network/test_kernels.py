@@ -35,6 +35,9 @@ def random(*arguments, **options):
     return partial(random_bundle, *arguments, **options)
 
 
+in_flash = partial(random, placement="flash")
+
+
 def fitted(*steps, features=7):
     x, y = make_classification(61, features, random_state=0)
     return lambda: tinysec.compile(make_pipeline(*steps).fit(x, y), x).bundle
@@ -52,6 +55,13 @@ CASES = {
     "blocks, int16": random("int16", range(3, 304), (9, 520, 7, 2, 14, 700, 1, 3, 4, 5)),
     "blocks, int8": random("lanes", range(130), (8, 333, 130, 17, 600, 6, 12, 3), ALIKE, None, 0),
     "blocks, int32": random("int32", range(1, 72), (5, 141, 6, 1, 333, 3)),
+    "convert, in flash": in_flash("int16", range(5, 306), (1,)),
+    "convert, scattered in flash": in_flash("bounded", SCATTERED, (2,), (), BASELINE),
+    "loop, int16": in_flash("int16", range(3, 42), (9, 70, 7, 2, 14, 200, 1, 3, 4, 5)),
+    "loop, int32": in_flash("int32", range(1, 72), (5, 141, 1, 6, 7, 2)),
+    "loop, 32-bit sums": in_flash("bounded", range(2), (36, 5, 11, 90, 2, 23, 1, 6, 130, 4, 9)),
+    "loop, last wins": in_flash("bounded", range(8), (12,), (), Argmax(last_wins=True)),
+    "loop, votes": in_flash("bounded", [1, 4, 5], (15,), (), Vote(6, break_ties=True)),
     "narrow": random("int16", [2], (6, 300, 3)),
     "sparse, int16": random("sparse", range(150), (250, 700, 9)),
     "sparse, int32": random("sparse32", range(149), (9,)),

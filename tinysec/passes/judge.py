@@ -75,7 +75,7 @@ class Trial:
         """Why new rows may fail the gate. Without ``margin``, only why they are expected to."""
         decide = self.judge.network.rest
         recipe = self.quantized.recipe
-        margins = _FULL_MARGINS if recipe.is_coarse or recipe.shared else _MARGINS
+        margins = _FULL_MARGINS if recipe.is_coarse or recipe.shared or recipe.bounded else _MARGINS
         for name, exact in self.judge.exact.items():
             if name == _FAR and not far:
                 continue

@@ -8,7 +8,7 @@ import numpy as np
 from tinysec.ir import INVALID, Array, Graph, Model, Op
 from tinysec.ir.activations import Project, Refine
 from tinysec.ir.decide import Link
-from tinysec.ir.dense import SUM_LIMIT
+from tinysec.ir.dense import SUM_LIMIT, mostly_empty
 from tinysec.ir.graph import as_float32, linked
 from tinysec.ir.inputs import Quantize, ScaleToFit
 from tinysec.ir.program import Gaussian, Program, real_scores
@@ -19,7 +19,7 @@ from tinysec.passes.least_flash import for_least_flash
 from tinysec.passes.likeness import unlike_columns
 from tinysec.passes.probes import DATA, Probes, make_probes
 from tinysec.passes.quantize import Quantized, lane_stages, quantize
-from tinysec.passes.ranges import Range, input_format, is_small, measure
+from tinysec.passes.ranges import Range, input_format, is_small, measure, plain_weights
 from tinysec.passes.recipes import INT16, INT32, Recipe, candidates, is_for_size
 from tinysec.passes.request import Lower, Request
 from tinysec.support.errors import TinysecError
@@ -31,6 +31,8 @@ _CHEAP_COPY = 32 * 1024  # bytes of wider weights that probabilities of far rows
 _SAMPLE_ROWS = 2048
 _KERNEL_ROWS = 192  # of each set of synthetic rows
 _CODE_BYTES = 16 * 1024
+_WIDE_BYTES = 32 * 1024  # in flash, 8-bit weights pay for their longer kernels only beyond this
+_BOUNDED_INPUTS = 1024  # with more, 32-bit sums leave too few bits to each weight
 
 
 def lower_layers(model: Model, rows: Array | None, request: Request, lower: Lower) -> Program:
@@ -122,15 +124,20 @@ class _Search:
         first, *others = network.stages
         one_score = not others and isinstance(first, Linear) and len(first.bias) == 1
         self.has_one_score = self.quick and one_score and not request.in_stream
+        in_flash, plain = request.options.placement == "flash", plain_weights(network)
+        self.may_bound = bool(in_flash and plain) and not any(
+            mostly_empty(weights) or weights.shape[1] > _BOUNDED_INPUTS for weights in plain
+        )
         with np.errstate(all="ignore"):
             self.probes: Probes = make_probes(network, model.fitted, calibration)
             self.ranges: list[Range] = measure(
-                network, self.probes, self.quick and is_small(network)
+                network, self.probes, self.quick and not in_flash and is_small(network)
             )
         self.judge = Judge(network, self.probes, model.labels)
         self.room = request.room_bytes - _CODE_BYTES
         forced = request.options.recipe is not None
-        self.lanes = lane_stages(network, 0 if forced else request.fast_bytes)
+        wide_bytes = _WIDE_BYTES if in_flash and plain and not self.for_size else request.fast_bytes
+        self.lanes = lane_stages(network, 0 if forced else wide_bytes)
 
     def quantize(self, recipe: Recipe) -> Quantized:
         try:
@@ -154,9 +161,10 @@ class _Search:
         """Of the recipes that fit the board. Without data there is no proof, so the widest."""
         options = self.request.options
         recipes = [r for r in candidates(options) if self.lanes or not r.lanes or options.recipe]
+        recipes = [r for r in recipes if self.may_bound or not r.bounded]
         if self.has_one_score:
             # A shared step leaves some weights tiny, which widens a float sum's error bound.
-            recipes = [r for r in recipes if not r.shared]
+            recipes = [r for r in recipes if not (r.shared or r.bounded)]
         if not self.probes.measured:
             recipes = [r for r in reversed(recipes) if r.bits == 32 or not r.trim or options.recipe]
             recipes.sort(key=lambda recipe: recipe != INT32)

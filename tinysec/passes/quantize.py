@@ -140,6 +140,10 @@ class _Builder:
         share = self.limit / 2.5  # for the products, and for the bias; rounding takes the rest
         products = size.sum(axis=1) * 2.0 ** (self.recipe.bits - 1) / share
         scale = np.max([size.max(axis=1) / top, products, np.abs(self.bias) / share], axis=0)
+        if self.recipe.bounded:
+            largest_sum = size.sum(axis=1) * 2.0**15 + np.abs(self.bias)
+            # Rounding may add half to each weight, and as much again to the bias.
+            scale = np.maximum(scale, largest_sum / (_SHORT_LIMIT - size.shape[1] * 2.0**15))
         if self.sums is not None:
             # A partial sum can exceed the whole, where terms cancel.
             partial = np.abs(self.bias) + np.linalg.norm(size * self.reach, axis=1)

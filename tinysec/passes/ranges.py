@@ -63,15 +63,21 @@ def measure(network: Network, probes: Probes, with_sums: bool) -> list[Range]:
     return ranges
 
 
-def is_small(network: Network) -> bool:
-    """Whether its sums are to fit 32 bits, which pays only with no activation but ReLU."""
-    shapes = [
-        stage.weights.shape
+def plain_weights(network: Network) -> list[Array]:
+    """Each stage's, if it has no activation but ReLU. Only then do 32-bit sums pay."""
+    weights = [
+        stage.weights
         for stage in network.stages
         if isinstance(stage, Linear)
         and (stage.tail is None or getattr(stage.tail, "function", None) == "relu")
     ]
-    return len(shapes) == len(network.stages) and has_short_sums(shapes)
+    return weights if len(weights) == len(network.stages) else []
+
+
+def is_small(network: Network) -> bool:
+    """Whether the sums of its ordinary rows are to fit 32 bits."""
+    shapes = [weights.shape for weights in plain_weights(network)]
+    return bool(shapes) and has_short_sums(shapes)
 
 
 def least_contribution(stage: Stage, origin: Array, bits: int) -> float:

@@ -17,6 +17,7 @@ class Recipe:
     shared: bool = False  # features of similar range share one step, which converts faster
     free: bool = False  # nothing sets the range: every row takes that path, and is scaled to fit
     weight_bits: int = 0  # of every weight, if fewer than the activations have
+    bounded: bool = False  # weights are so small that no input takes a sum past 32 bits
 
     @property
     def is_coarse(self) -> bool:
@@ -35,6 +36,8 @@ RECIPES = {
     "tinysec": (
         Recipe("int8", 16, lanes=True),
         Recipe("int8+4", 16, lanes=True, residual=True),
+        Recipe("int16", 16, shared=True, bounded=True),
+        Recipe("int16", 16, bounded=True),
         Recipe("int16", 16, shared=True),
         INT16,
         Recipe("int16-trim", 16, trim=True),

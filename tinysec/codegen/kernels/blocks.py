@@ -159,7 +159,7 @@ def _code(op: Dense, context: LayerContext) -> Code:
             start=_STREAM_START,
             shift=RESIDUAL_SHIFT,
         ),
-        layers=context.report(description, *shapes, "refine", "scale_bias", macs=op.weights.size),
+        layers=context.report(description, *shapes, "refine", macs=op.weights.size),
         code_bytes=_GLUE_BYTES + 32 * len(chunks + fine),
         scratch={"sums": chunks[-1].end, "spare": fine[-1].end if fine else 0},
     )

@@ -13,6 +13,7 @@ import numpy as np
 from tinysec.codegen.asm import CORE_REGISTERS, Assembler, Builder
 from tinysec.codegen.kernels.assembly import asm_statements
 from tinysec.codegen.kernels.code import Code, Constant, c_comment
+from tinysec.codegen.kernels.convert_loop import TURN, looped_conversion
 from tinysec.codegen.kernels.kernel import Kernel
 from tinysec.codegen.kernels.layer_context import LayerContext
 from tinysec.codegen.kernels.straight import ROW, TABLE, Writer
@@ -23,6 +24,7 @@ _DOCUMENTED_NAME = 60
 _CODE_BYTES = 1792
 _UNROLLED_FEATURES = 128
 _TURN_PAIRS = 32
+_WIDE_FEATURES = 256  # from here on, code is small beside the tables
 _RECORD_BYTES = 12  # of a pair in the format table
 _REGISTERS = 6  # beside the arguments and the loop's; more would cost more to save than they gain
 _CARRIED = ("$fp_even", "$fp_odd")
@@ -38,23 +40,29 @@ def _is_contiguous(columns: Array) -> bool:
 
 
 def _pack(op: Graph, context: LayerContext) -> tuple[Constant, ...]:
-    gather = op.one(Gather)
+    gather, group = op.one(Gather), TURN if context.compact else 2
     tables = {name: values.view(np.uint32) for name, values in _rules(gather).items()}
-    tables["format"] = format_table(op.one(Quantize))
+    tables["format"] = format_table(op.one(Quantize), group)
     if not _is_contiguous(columns := gather.columns):
-        tables["columns"] = np.pad(columns, (0, len(columns) % 2), "edge").astype(np.uint16)
+        tables["columns"] = np.pad(columns, (0, -len(columns) % group), "edge").astype(np.uint16)
     return tuple(context.constant(name, table) for name, table in tables.items())
 
 
 def _code(op: Graph, context: LayerContext) -> Code:
     gather, inputs = op.one(Gather), op.one(Quantize)
     columns, lines = gather.columns, []
-    if inputs.bits == 16 and not gather.has_rules:
-        lines = _Conversion(columns, format_table(inputs), context).assembly()
+    if inputs.bits == 16 and context.tuned and not gather.has_rules:
+        lines = (
+            looped_conversion(columns, _is_contiguous(columns), context.core)
+            if context.compact
+            else _Conversion(columns, format_table(inputs), context).assembly()
+        )
     source = context.render(
         "convert",
         rules=_rules(gather),
         first=int(columns[0]) if _is_contiguous(columns) else None,
+        tuned=context.tuned,
+        rescales_fours=len(columns) >= (_WIDE_FEATURES if context.compact else 4),
         assembly=lines and asm_statements(lines),
     )
     description = f"{len(columns)} floats to int{inputs.bits}"
@@ -82,7 +90,7 @@ def documented_inputs(conversion: Graph, names: Sequence[str] | None) -> list[tu
 
 def input_type(conversion: Graph, names: Sequence[str] | None, context: LayerContext) -> str:
     documented = documented_inputs(conversion, names)
-    return context.render("input_type", features=documented)
+    return context.render("input_type", features=documented, overrun=context.overrun)
 
 
 def _rules_text(nan_fill: float, sentinel: float, fill: float, low: float, high: float) -> str:
@@ -94,15 +102,16 @@ def _rules_text(nan_fill: float, sentinel: float, fill: float, low: float, high:
     return "".join(f"; {rule}" for rule, values in rules if np.isfinite(values).any())
 
 
-def format_table(op: Quantize) -> np.ndarray:
+def format_table(op: Quantize, group: int = 2) -> np.ndarray:
     """32 bits: each feature's offset and 1 / step.
 
     Fewer: for each pair of features, their addends and the upper halves of their rounders.
+    The last feature is repeated, to fill a ``group``.
     """
     if op.bits == 32:
         return np.column_stack([op.offset, np.ldexp(np.float32(1), -op.step)]).view(np.uint32)
     addends, rounders = (
-        np.pad(values, (0, len(values) % 2), "edge").view(np.uint32).reshape(-1, 2)
+        np.pad(values, (0, -len(values) % group), "edge").view(np.uint32).reshape(-1, 2)
         for values in (op.addend, op.rounder)
     )
     return np.column_stack([addends, rounders[:, 0] >> 16 | rounders[:, 1] & 0xFFFF0000])

@@ -22,6 +22,18 @@ class LayerContext(Context):
     heat: float
     prefetch: str  # the preprocessor condition under which constants miss the cache, if any
     inline: bool  # the network is so small that calls would show
+    sum_bits: int
+    tuned: bool  # whether assembly is worth its lines
+
+    @property
+    def compact(self) -> bool:
+        """Whether the code may be cold, so that short loops beat straight lines."""
+        return self.placement == "flash"
+
+    @property
+    def overrun(self) -> int:
+        """How many activations past their last whole group a kernel may load, and not use."""
+        return 96 // self.bits * self.compact
 
     @property
     def symbol(self) -> str:
@@ -42,6 +54,8 @@ class LayerContext(Context):
             prefix=self.prefix,
             symbol=self.symbol,
             bits=self.bits,
+            sum_bits=self.sum_bits,
+            compact=self.compact,
             width=self.width,
             hot=section,
             function="TINYSEC_INLINE" if self.inline else f"{section}TINYSEC_NOINLINE",

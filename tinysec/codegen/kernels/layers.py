@@ -12,9 +12,10 @@ from tinysec.codegen.kernels.convert import CONVERT, input_type
 from tinysec.codegen.kernels.kernel import Kernel, Registry
 from tinysec.codegen.kernels.layer_context import LayerContext
 from tinysec.codegen.kernels.lookup import LOOKUP
+from tinysec.codegen.kernels.loop import LOOP
 from tinysec.codegen.kernels.sparse import SPARSE
-from tinysec.ir import Graph
-from tinysec.ir.activations import Decide, Refine
+from tinysec.ir import Graph, Op
+from tinysec.ir.activations import Decide, Narrow, Refine
 from tinysec.ir.dense import SPAN_GROUP, SUM_LIMIT, Dense, Distance
 from tinysec.ir.inputs import Gather, Quantize
 from tinysec.ir.types import Format
@@ -22,16 +23,9 @@ from tinysec.ir.types import Format
 _INLINE_BYTES = 2048
 _CACHED_BYTES = 12 * 1024  # about what stays in the 16 KB data cache
 _DISTANCE_BYTES = 256
-# The buffers of the scratch, and the bits of an element. The hidden values have the network's.
-_SCRATCH = {
-    "sums": 64,
-    "kept": 64,
-    "norm": 64,
-    "spare": 64,
-    "hidden": None,
-    "features": 32,
-    "failed": 32,
-}
+_UNTUNED_BYTES = 4096  # so few weights, if only the probabilities read them, are left to plain C
+# The buffers of the scratch, and the bits of an element. Sums and hidden values vary.
+_SCRATCH = {"kept": 64, "norm": 64, "spare": 64, "features": 32, "failed": 32}
 
 
 def _distance_code(op: Distance, context: LayerContext) -> Code:
@@ -50,7 +44,7 @@ DISTANCE = Kernel(
     "distance", Distance, _distance_code, pack=lambda op, at: (at.constant("metric", op.metric),)
 )
 LAYER_KERNELS: Registry[LayerContext] = Registry(
-    CONVERT, SPARSE, BLOCKS, CMSIS_NN, DISTANCE, NARROW, LOOKUP, RAISE, CLAMP, PROJECT
+    CONVERT, SPARSE, LOOP, BLOCKS, CMSIS_NN, DISTANCE, NARROW, LOOKUP, RAISE, CLAMP, PROJECT
 )
 
 
@@ -62,6 +56,7 @@ class Chain:
     inputs: Quantize
     prefetch: str
     n_sums: int
+    sum_bits: int
     input_bytes: int
     scratch_bytes: int
 
@@ -73,6 +68,7 @@ def chain_code(
     refine, inputs = body.find(Refine), conversion.one(Quantize)
     ops = refine.layers.ops if refine else [op for op in body.ops if not isinstance(op, Decide)]
     stored = sum(getattr(op, "stored_bytes", 0) for op in ops)
+    in_flash = context.placement == "flash"
     at = LayerContext(
         **vars(context),
         prefix=prefix,
@@ -81,9 +77,12 @@ def chain_code(
         width=len(inputs.step),
         heat=heat,
         prefetch=_prefetch(stored + 8 * len(inputs.step), context),
-        inline=stored <= _INLINE_BYTES,
+        inline=stored <= _INLINE_BYTES or (in_flash and not refine),
+        sum_bits=32 if in_flash and all(map(_fits_32_bits, ops)) else 64,
+        tuned=bool(heat) or not in_flash or stored > _UNTUNED_BYTES,
     )
     code = Code(types=input_type(conversion, names, at)) + LAYER_KERNELS.generate(conversion, at)
+    code += Code(source=at.render("scale_bias"), code_bytes=_DISTANCE_BYTES)
     calls, number = [], 0
     for op in ops:
         is_product = op.formats[0] != Format.SUMS
@@ -94,8 +93,9 @@ def chain_code(
         calls.append((at.symbol, source if is_product else None))
         at = replace(at, width=op.widths(at.width)[1]) if is_product else at
     first = next(iter(ops))
-    sizes = {name: code.scratch.get(name, 0) for name in _SCRATCH}
-    sizes["hidden"] = _padded(sizes["hidden"])
+    sizes = {name: code.scratch.get(name, 0) for name in ("sums", "hidden", *_SCRATCH)}
+    sizes["hidden"] = sizes["hidden"] and _padded(sizes["hidden"]) + at.overrun
+    sizes["sums"] += sizes["sums"] % (64 // at.sum_bits)  # what follows them stays aligned
     sizes["kept"] = (
         len(first.bias) if isinstance(first, Dense) and first.residual is not None else 0
     )
@@ -103,9 +103,18 @@ def chain_code(
         types=at.render("scratch_type", **sizes),
         source=at.render("layers", calls=calls, kept=sizes["kept"], may_fail=sizes["failed"]),
     )
-    scratch_bytes = sum(sizes[name] * (bits or at.bits) // 8 for name, bits in _SCRATCH.items())
-    input_bytes = (_padded(len(inputs.step)) * at.bits // 64 + 1) * 8
-    return Chain(code, inputs, at.prefetch, at.width, input_bytes, scratch_bytes)
+    bits = _SCRATCH | {"sums": at.sum_bits, "hidden": at.bits}
+    scratch_bytes = sum(size * bits[name] // 8 for name, size in sizes.items())
+    input_bytes = ((_padded(len(inputs.step)) + at.overrun) * at.bits // 64 + 1) * 8
+    return Chain(code, inputs, at.prefetch, at.width, at.sum_bits, input_bytes, scratch_bytes)
+
+
+def _fits_32_bits(op: Op) -> bool:
+    """Whether the op's kernel can keep sums that narrow, whatever the input."""
+    if isinstance(op, Narrow):
+        return 0 <= op.shift < 32
+    is_plain = isinstance(op, Dense) and op.weight_bits == op.bits == 16 and not op.is_sparse
+    return isinstance(op, Dense) and is_plain and op.bound < 2**31
 
 
 def _prefetch(constant_bytes: int, context: Context) -> str:

@@ -31,9 +31,14 @@ def network_code(model: Model, program: Program, context: Context) -> Code:
     decide = _decision(program.graph)
     refine = program.graph.find(Refine)
     code = Code(source=context.render("network/shared.c.j2")) + chain.code
-    rule = {"rule": decide.rule, "is_argmax": isinstance(decide.rule, Argmax)}
+    rule = {
+        "rule": decide.rule,
+        "is_argmax": isinstance(decide.rule, Argmax),
+        "sum_bits": chain.sum_bits,
+        "compact": context.placement == "flash",
+    }
     code += Code(source=context.render("network/decide.c.j2", n_sums=chain.n_sums, **rule))
-    quick = _quick_paths(program, chain.prefetch, context)
+    quick = _quick_paths(program, chain, context)
     code = sum(quick.values(), code)
     scratch = Field(f"{name}_scratch_t scratch", chain.scratch_bytes)
     scores = chain
@@ -50,6 +55,8 @@ def network_code(model: Model, program: Program, context: Context) -> Code:
     source = context.render(
         "network/entry.c.j2",
         quick=quick,
+        # One layer's glue is short enough to have a copy that ordinary rows run straight through.
+        straight_through=rule["compact"] and len(program.graph.span(Gather, Quantize)[1].ops) == 2,
         lead=refine and refine.lead,
         n_sums=chain.n_sums,
         **rule,
@@ -65,17 +72,19 @@ def network_code(model: Model, program: Program, context: Context) -> Code:
     )
     if model.link is not None:
         decide = _decision(program.precise or program.graph)
-        code += probabilities_code(model.link, decide, scores.n_sums, context, values)
+        code += probabilities_code(
+            model.link, decide, scores.n_sums, context, values | {"sum_bits": scores.sum_bits}
+        )
     return code
 
 
-def _quick_paths(program: Program, prefetch: str, context: Context) -> dict[str, Code]:
+def _quick_paths(program: Program, chain: Chain, context: Context) -> dict[str, Code]:
     """By name. They add to the flash and to the worst case, so a budget leaves them out."""
-    if not context.flash_bytes:
+    if not context.flash_bytes or chain.sum_bits < 64:
         return {}
     graph, at = (
         program.graph,
-        NetworkContext(**vars(context), prefetch=prefetch, samples=program.samples),
+        NetworkContext(**vars(context), prefetch=chain.prefetch, samples=program.samples),
     )
     chosen = QUICK_FROM_INTEGERS.choose(graph, at), QUICK_FROM_FLOATS.choose(graph, at)
     return {kernel.name: kernel.generate(graph, at) for kernel in chosen if kernel}
@@ -126,6 +135,6 @@ def probabilities_code(
         mantissa=f"{float(np.float32(mantissa)).hex()}f",
         scale_exponent=exponent,
         underflow=SIGMOID_UNDERFLOW,
-        **values,
+        **{"sum_bits": 64} | values,
     )
     return Code(constants, source=source, code_bytes=_ENTRY_BYTES)

@@ -37,6 +37,8 @@ def _layers(graph: Graph) -> list[Dense]:
 
 
 def _supports(graph: Graph, context: Context) -> bool:
+    if context.placement == "flash":  # a cold call would fetch each instruction to run it once
+        return False
     shapes = [layer.weights.shape for layer in _layers(graph)]
     return all(map(_is_short, graph.span(Gather, Quantize)[1].ops)) and has_short_sums(shapes)
 
