@@ -31,6 +31,8 @@ CASES = {
     "loop": (300, (0, 2), 1),
     "loop, offset": (256, (0, 2), 300),
     "loop, scattered": (420, (-6, 2), 1),
+    "scattered": (14, (-2, 2), 1),
+    "short loop, offset": (40, (-3, 2), 300),
     "no data": (9, (-2, 2), 1),
     "votes": (6, (0, 1), 1),
 }
@@ -45,14 +47,15 @@ def table(features, powers, offset, classes=2):
 
 
 @functools.cache
-def exported(case):
+def exported(case, placement="flash"):
     x, y = table(*CASES[case])
     last = SVC(kernel="linear") if case == "votes" else LogisticRegression(alpha=10)
     model = make_pipeline(*[SimpleImputer()] * (case == "few"), StandardScaler(), last)
     model.fit(x[:300], y[:300])
     if "scattered" in case:
         last.coef_[:, ::4] = 0
-    return tinysec.compile(model, data=None if case == "no data" else x[:300]).bundle, x[300:]
+    data = None if case == "no data" else x[:300]
+    return tinysec.compile(model, data=data, placement=placement).bundle, x[300:]
 
 
 def close_calls(bundle, rows, count):
@@ -76,11 +79,17 @@ def close_calls(bundle, rows, count):
 def signs(bundle, rows):
     """The sign of the shortcut's float32 sum, or 0 where it leaves the row to the integers."""
     graph = bundle.program.graph
-    op, x = find_shortcut(graph, bundle.program.samples), rows[:, graph.one(Gather).columns]
+    op = find_shortcut(graph, bundle.program.samples, bundle.manifest.compiled_for == "flash")
+    x = rows[:, graph.one(Gather).columns]
     with np.errstate(all="ignore"):
         terms = ((x - op.offset) * op.gain * op.weights).T
         total = np.full(len(x), op.bias, np.float32)
-        if len(terms) <= GROUP:
+        if op.fused:
+            sums = [total, 0 * total, 0 * total]
+            for i, factor in enumerate(((x - op.offset) * op.gain).T.astype(np.float64)):
+                sums[i % 3] = (sums[i % 3] + factor * op.weights[i]).astype(np.float32)
+            total = sums[0] + sums[1] + sums[2]
+        elif len(terms) <= GROUP:
             total = add_up([total, *terms], np.add)
         else:
             share = np.float32(group_share(len(terms)))
@@ -89,9 +98,10 @@ def signs(bundle, rows):
         return np.where(np.isfinite(total) & (np.abs(total) > op.margin), np.sign(total), 0)
 
 
+@pytest.mark.parametrize("placement", ["flash", "board"])
 @pytest.mark.parametrize("case", CASES)
-def test_the_shortcut_answers_only_where_the_integers_agree(case):
-    bundle, rows = exported(case)
+def test_the_shortcut_answers_only_where_the_integers_agree(case, placement):
+    bundle, rows = exported(case, placement)
     assert np.mean(signs(bundle, rows) == 0) < 0.06
     rows = close_calls(bundle, rows, 4000)
     sign = signs(bundle, rows)
@@ -99,9 +109,10 @@ def test_the_shortcut_answers_only_where_the_integers_agree(case):
     np.testing.assert_array_equal(sign[sign != 0], np.sign(bundle.run(rows).scores[sign != 0, 0]))
 
 
+@pytest.mark.parametrize("placement", ["flash", "board"])
 @pytest.mark.parametrize("case", CASES)
-def test_the_shortcut_on_the_emulator(case, emulator):
-    bundle, rows = exported(case)
+def test_the_shortcut_on_the_emulator(case, placement, emulator):
+    bundle, rows = exported(case, placement)
     rows = np.vstack([rows, close_calls(bundle, rows, 200)])
     rows[[-1, -2, -3, -4], [1, -1, 2, 1]] = [np.nan, np.inf, -np.inf, 3e38]
     result = run_bench(bundle, rows, timed_rows=1)
@@ -113,7 +124,7 @@ def test_the_shortcut_on_the_emulator(case, emulator):
 def test_ordinary_rows_fit_short_sums(hidden, emulator):
     x, y = table(11, (-3, 3), 5, classes=5)
     model = make_pipeline(StandardScaler(), MLPClassifier(hidden, max_iter=40, random_state=0))
-    bundle = tinysec.compile(model.fit(x[:300], y[:300]), data=x[:300]).bundle
+    bundle = tinysec.compile(model.fit(x[:300], y[:300]), data=x[:300], placement="board").bundle
     result = run_bench(bundle, x[300:], timed_rows=30)
     assert [layer.name for layer in result.layers] == ["short_floats"]
 
@@ -123,7 +134,7 @@ def test_a_budget_leaves_them_out():
     model = import_model(LogisticRegression().fit(x, y))
     quick, plain = (
         {layer.name for layer in compile_model(model, x, options).manifest.layers}
-        for options in (Options(), Options(max_flash=2**16))
+        for options in (Options(placement="board"), Options(placement="board", max_flash=2**16))
     )
     assert quick - plain == {"short", "shortcut"}
 

@@ -2,16 +2,18 @@
 
 from dataclasses import dataclass, field
 from functools import lru_cache
-from itertools import chain
+from itertools import chain, groupby
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tinysec.codegen.asm import FLOAT_REGISTERS, Assembler
-from tinysec.codegen.asm.thumb import constant
+from tinysec.codegen.asm.thumb import constant, offset
 from tinysec.codegen.kernels.assembly import asm_text
 from tinysec.codegen.kernels.code import Code, Constant, Context
 from tinysec.codegen.kernels.kernel import Kernel
 from tinysec.codegen.kernels.shortcut_bound import (
+    FUSED_UNROLLED,
     GROUP,
     UNROLLED,
     Shortcut,
@@ -26,6 +28,8 @@ from tinysec.ir.bundle import Layer
 from tinysec.ir.inputs import Gather
 
 _TURN = (UNROLLED + 1) // 2
+_FUSED_TURN = 6  # features are in s4 to s9, and their constants in s10 to s15
+_AHEAD = 64  # bytes by which its prefetches lead
 _UNSCORED = 0x80000000  # the upper half of INT64_MIN, which no sum reaches
 _INFINITY = 0x7F800000
 _OPERANDS = {"row": "%[features]", "table": "%[table]", "lead": "%[lead]", "sums": "%[sums]"}
@@ -43,7 +47,7 @@ class NetworkContext(Context):
 def _shortcut(graph: Graph, context: NetworkContext) -> Shortcut | None:
     if context.needs_scores or context.samples is None:
         return None
-    return find_shortcut(graph, context.samples)
+    return find_shortcut(graph, context.samples, compact=context.placement == "flash")
 
 
 def _code(graph: Graph, context: NetworkContext) -> Code:
@@ -51,7 +55,7 @@ def _code(graph: Graph, context: NetworkContext) -> Code:
     name, columns, shortcut = context.name, graph.one(Gather).columns, _shortcut(graph, context)
     assert shortcut is not None
     if_positive = graph.one(Decide).rule.evaluate(np.array([[1]])).index[0]
-    writer = _Sum(shortcut, columns.tolist(), -1 if if_positive else 1, context)
+    writer = (_FusedSum if shortcut.fused else _Sum)(shortcut, columns.tolist(), -1 if if_positive else 1, context)
     lines = writer.assembly()
     span = 2 * (_INFINITY - writer.least)
     spare_bits = max(span.bit_length() - 8, 0)  # so that it is an immediate
@@ -92,16 +96,20 @@ class _Sum(Writer):
         super().__init__(
             Assembler(context.core, registers, aligned=True, **_OPERANDS), context.prefetch
         )
-        self.gain = self.number(op.gain.max()) if op.gain.max() > 1 else ""
-        self.total = self.number(sign * op.bias)
-        self.share = self.number(group_share(len(columns))) if len(columns) > GROUP else ""
+        self.turn = GROUP if context.placement == "flash" else _TURN
 
-    def assembly(self) -> list[str]:
-        count = len(self.columns)
+    def _add_up(self) -> None:
+        op, count = self.op, len(self.columns)
+        self.gain = self.number(op.gain.max()) if op.gain.max() > 1 else ""
+        self.total = self.number(self.sign * op.bias)
+        self.share = self.number(group_share(count)) if count > GROUP else ""
         if self.share:
             self._groups(range(self._loop() if self.loops else 0, count))
         else:
             self.total = add_up(chain([self.total], map(self._term, range(count))), self._add)
+
+    def assembly(self) -> list[str]:
+        self._add_up()
         self.store(self.compute("mov", "#0"), "$sums", 0, "str")
         self.store(self.compute("mov", f"#{_UNSCORED}"), "$sums", 4, "str")
         self.lines += constant("$lead", 2 * self.least)
@@ -114,15 +122,15 @@ class _Sum(Writer):
     def _loop(self) -> int:
         """Writes one turn, and the constants of all. Gives how many features they sum."""
         turns, op, carried = (
-            len(self.columns) // _TURN,
+            len(self.columns) // self.turn,
             self.op,
             (self.gain, self.total, self.share),
         )
         self._move_to(0)
         self.schedule(*carried)
         self.asm.add(f"movw $lead, #{turns}", ".balign 8", "1:")
-        self._groups(range(_TURN))
-        self._move_to(_TURN)
+        self._groups(range(self.turn))
+        self._move_to(self.turn)
         self.lines.append("subs.w $lead, $lead, #1")
         self.schedule(*carried)
         self.asm.add("bne.w 1b")
@@ -130,11 +138,11 @@ class _Sum(Writer):
         if self.subtracts.any():
             parts.append(op.offset.view(np.uint32))
         records = np.column_stack([*parts, (self.sign * op.weights).view(np.uint32)])
-        self.words += records[_TURN : turns * _TURN].ravel().tolist()
+        self.words += records[self.turn : turns * self.turn].ravel().tolist()
         self.moved[TABLE] = 4 * len(self.words)
         if not self.indexed:
-            self.moved[ROW] += 4 * (turns - 1) * _TURN
-        return turns * _TURN
+            self.moved[ROW] += 4 * (turns - 1) * self.turn
+        return turns * self.turn
 
     def _move_to(self, feature: int) -> None:
         self.move(TABLE, 4 * len(self.words))
@@ -160,3 +168,55 @@ class _Sum(Writer):
         if self.op.gain[i] > 1:
             x = self.compute("vmul.f32", x, self.gain)
         return self.compute("vmul.f32", x, self.number(self.sign * self.op.weights[i]))
+
+
+class _FusedSum(_Sum):
+    """The same in the least code. The three running sums are s0 to s2, and the gain is s3."""
+
+    def assembly(self) -> list[str]:
+        op, count, asm = self.op, len(self.columns), self.asm
+        turns = count // _FUSED_TURN if count > FUSED_UNROLLED else 0
+        self.subtracts[:] |= bool(turns) and self.subtracts.any()
+        self._numbers([self.sign * op.bias, 0, 0, op.gain.max()])
+        self.moved[ROW] = 1  # so the C keeps the row's address for the integers
+        first = 4 * self.columns[0]
+        asm.add(*offset(ROW, ROW, first) * bool(first), "pld [$row]", "vldmia $table!, {s0-s3}")
+        asm.add("pld [$table, #32]", "pld [$row, #32]")
+        chunks = [range(i, min(i + _FUSED_TURN, count)) for i in range(0, count, _FUSED_TURN)]
+        lines = [self._chunk(chunk) for chunk in chunks]
+        if turns:
+            ahead = [f"pld [$table, #{_AHEAD - 32 * i}]" for i in range(1 + self.subtracts[0])]
+            asm.add(f"mov $lead, #{turns}", "1:", *lines[0], *ahead, "subs $lead, #1")
+            asm.add(f"pld [$row, #{_AHEAD}]", "bne 1b")
+        for i, chunk in enumerate(lines[turns:]):
+            asm.add(*chunk, *["pld [$table, #32]"] * (not turns and 0 < i < len(lines) - 2))
+        asm.add("mov $bits, #0", f"mov $lead, #{_UNSCORED}", "strd $bits, $lead, [$sums]")
+        asm.add("vadd.f32 s0, s0, s1", *constant("$lead", 2 * self.least), "vadd.f32 s0, s0, s2")
+        asm.add("vmov $bits, s0", "lsrs $table, $bits, #31", "rsb $lead, $lead, $bits, lsl #1")
+        return asm.lines
+
+    def _numbers(self, values: ArrayLike) -> None:
+        self.words += np.asarray(values, np.float32).view(np.uint32).tolist()
+
+    def _chunk(self, features: range) -> list[str]:
+        op, columns = self.op, self.columns
+        home = {i: f"s{4 + i - features[0]}" for i in features}
+        lines = []
+        # Each run of adjacent columns takes one load.
+        for _, same in groupby(features, lambda i: columns[i] - i):
+            first, *_ = run = list(same)
+            if gap := first and columns[first] - columns[first - 1] - 1:
+                lines += offset(ROW, ROW, 4 * gap)
+            lines.append(f"vldmia $row!, {{{', '.join(home[i] for i in run)}}}")
+        if subtracted := [i for i in features if self.subtracts[i]]:
+            self._numbers(op.offset[subtracted])
+            lines.append(_constants(len(subtracted)))
+            lines += (f"vsub.f32 {home[i]}, {home[i]}, s{k}" for k, i in enumerate(subtracted, 10))
+        lines += (f"vmul.f32 {home[i]}, {home[i]}, s3" for i in features if op.gain[i] > 1)
+        self._numbers(self.sign * op.weights[features])
+        products = (f"vfma.f32 s{i % 3}, {home[i]}, s{k}" for k, i in enumerate(features, 10))
+        return [*lines, _constants(len(features)), *products]
+
+
+def _constants(count: int) -> str:
+    return f"vldmia $table!, {{{', '.join(f's{10 + i}' for i in range(count))}}}"

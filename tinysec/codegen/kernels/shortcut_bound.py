@@ -20,6 +20,7 @@ from tinysec.ir.inputs import Gather, Quantize
 
 GROUP = 32  # products are added in groups of this many, which keeps their sums small
 UNROLLED = 2 * 128 - 1  # more features than this share a loop, and so all take the same steps
+FUSED_UNROLLED = 24  # the same for a fused sum
 _PENDING = 3  # partial sums, so that a pipelined adder is kept busy
 _OVERFLOW = 2.0**128
 _ROUNDING = 2.0**-24  # of a float32, as a share of the largest
@@ -39,17 +40,24 @@ class Shortcut(NamedTuple):
     weights: Array
     bias: float
     margin: float
+    fused: bool  # each product goes unrounded into one of three running sums, with no groups
 
 
-def find_shortcut(graph: Graph, samples: Array) -> Shortcut | None:
-    """None, unless the graph has one score and a shortcut saves time on those gathered rows."""
+def find_shortcut(graph: Graph, samples: Array, compact: bool = False) -> Shortcut | None:
+    """None, unless the graph has one score and a shortcut saves time on those gathered rows.
+
+    A ``compact`` one is fused if it can be, which takes a quarter of the code.
+    """
     if list(map(type, graph.ops)) != [Gather, Quantize, Dense, Decide]:
         return None
     dense = graph.one(Dense)
     if len(dense.bias) > 1 or graph.one(Gather).changes_numbers or not dense.weights.all():
         return None
+    columns = graph.one(Gather).columns
+    most = UNROLLED if (np.diff(columns) == 1).all() else FUSED_UNROLLED
+    fused = compact and len(columns) <= most
     with np.errstate(all="ignore"):
-        return _Score(graph.one(Quantize), dense).quickest(samples)
+        return _Score(graph.one(Quantize), dense, fused).quickest(samples)
 
 
 def add_up[T](terms: Iterable[T], add: Callable[[T, T], T]) -> T:
@@ -75,6 +83,15 @@ class _Score:
 
     inputs: Quantize
     dense: Dense
+    fused: bool
+
+    @property
+    def loops(self) -> bool:
+        return len(self.inputs.step) > (FUSED_UNROLLED if self.fused else UNROLLED)
+
+    @property
+    def share(self) -> float:
+        return 1.0 if self.fused else group_share(len(self.inputs.step))
 
     @property
     def slopes(self) -> Array:
@@ -87,8 +104,9 @@ class _Score:
         centred = np.ascontiguousarray((rows * slopes - offsets).T)
         scores = np.abs(centred.sum(axis=0) + self.dense.bias[0])
         choices = [np.zeros(count, bool), np.ones(count, bool)]
-        if count <= UNROLLED:
-            usual = np.median(_peaks(centred, self.dense.bias[0]))
+        peaks_of = _fused_peaks if self.fused else _peaks
+        if not self.loops:
+            usual = np.median(peaks_of(centred, self.dense.bias[0]))
             choices[1:] = [np.abs(offsets) > size * usual for size in _OFFSET_SIZES]
         # 32-bit inputs are converted by plain C.
         size = (count * (1 if self.inputs.bits == 16 else 3), 1)
@@ -99,7 +117,7 @@ class _Score:
             if cycles >= least:
                 continue
             left = offsets * ~subtracted
-            peaks = _HEADROOM * _peaks(centred + left[:, None], self.dense.bias[0] - left.sum())
+            peaks = _HEADROOM * peaks_of(centred + left[:, None], self.dense.bias[0] - left.sum())
             for exponent in range(_EXPONENTS):
                 if (ceiling := self.ceiling(subtracted, exponent)) <= 0:
                     continue  # an offset alone is out of range
@@ -115,12 +133,16 @@ class _Score:
         return best
 
     def ceiling(self, subtracted: Array, exponent: int) -> float:
-        """While all products are below this, every feature fits at that exponent, unclipped."""
+        """While all products and sums are below this, every feature fits at that exponent.
+
+        A fused product shows only in its sum, so it can be twice as large.
+        """
         inputs = self.inputs
         offsets = np.ldexp(np.abs(inputs.offset.astype(np.float64)), -inputs.step)
         room = largest(inputs.bits) * 2.0**exponent * (1 - 16 * _ROUNDING) - self._slip()
         room -= offsets * ~subtracted * (1 + 16 * _ROUNDING)
-        return float((np.abs(self.dense.weights[0].astype(np.float64)) * room).min())
+        products = np.abs(self.dense.weights[0].astype(np.float64)) * room
+        return float(products.min()) / (1 + self.fused)
 
     def _slip(self) -> Array:
         """In steps, how far the offset that the addend takes off is from the documented one."""
@@ -137,21 +159,21 @@ class _Score:
         steps = (0.5 if bits == 16 else 1) + 2.0**bits * _ROUNDING + self._slip()
         integers = (np.abs(self.dense.weights[0].astype(np.float64)) @ steps + 1) * 2.0**exponent
         # A feature has four roundings, and the total has one for each group and for the bias.
-        roundings = 4 * count + (count / GROUP + 3) / group_share(count)
+        roundings = 4 * count * (1 + self.fused) + (count / GROUP + 3) / self.share
         return float(integers + roundings * _ROUNDING * ceiling)
 
     def shortcut(self, subtracted: Array, exponent: int) -> Shortcut | None:
         """With the ceiling scaled to where float32 overflows."""
-        ceiling, count = self.ceiling(subtracted, exponent), len(subtracted)
+        ceiling = self.ceiling(subtracted, exponent)
         scale = _OVERFLOW / ceiling
         weights = self.slopes * scale
         too_large = np.abs(weights) >= _OVERFLOW * (1 - 2 * _ROUNDING)
-        if count > UNROLLED:
+        if self.loops:
             too_large[:] = too_large.any()
         gain = np.where(too_large, 2.0 ** (np.frexp(np.abs(weights).max())[1] - 127), 1)
         offset = np.where(subtracted, self.inputs.offset, np.float32(0))
         bias = self.dense.bias[0] - self.slopes @ (self.inputs.offset - offset)
-        share = scale * group_share(count)
+        share = scale * self.share
         ends = np.array([bias * share, self.margin(ceiling, exponent) * share], np.float32)
         # A normal weight has all its bits, and a denormal feature is worth less than a rounding.
         normal = np.abs(weights / gain).min() >= 1 and gain.max() < 2.0**96
@@ -159,7 +181,17 @@ class _Score:
             return None
         margin = np.nextafter(ends[1], np.float32(np.inf))
         gain, weights = np.array([gain, weights / gain], np.float32)
-        return Shortcut(offset, gain, weights, float(ends[0]), float(margin))
+        return Shortcut(offset, gain, weights, float(ends[0]), float(margin), self.fused)
+
+
+def _fused_peaks(terms: Array, bias: float) -> Array:
+    """For each column, the largest running sum or total."""
+    count, rows = terms.shape
+    turns = np.pad(terms, ((_PENDING, -count % _PENDING), (0, 0))).reshape(-1, _PENDING, rows)
+    turns[0, 0] = bias
+    running = turns.cumsum(axis=0)
+    totals = running[-1].cumsum(axis=0)
+    return np.asarray(np.abs(np.vstack([*running, totals])).max(axis=0))
 
 
 def _peaks(terms: Array, bias: float) -> Array:
