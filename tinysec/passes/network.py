@@ -28,6 +28,7 @@ _PROBABILITY_MARGIN = 2
 # Losses put a model's margins at about 1, so an error of this size changes few answers on any rows.
 _SCORE_ERROR = 0.01
 _CHEAP_COPY = 32 * 1024  # bytes of wider weights that probabilities of far rows are worth
+_PLAIN_COPY = 4 * 1024  # so few of them are left to plain loops
 _SAMPLE_ROWS = 2048
 _KERNEL_ROWS = 192  # of each set of synthetic rows
 _CODE_BYTES = 16 * 1024
@@ -343,4 +344,12 @@ class _Search:
 
     def with_probabilities(self, program: Program, trial: Trial) -> Program:
         copy = self._for_probabilities(trial)
-        return program if copy is trial else replace(program, precise=self.graph(copy))
+        if copy is trial:
+            return program
+        wider = copy.quantized
+        in_flash = self.request.options.placement == "flash"
+        if in_flash and wider.recipe.bits == 32 and wider.stored_bytes <= _PLAIN_COPY:
+            # At 32 bits this rounds alike, and it takes the kernels with the least code.
+            inputs = ScaleToFit(wider.inputs.offset, wider.inputs.step, 32)
+            copy = Trial(self.judge, replace(wider, inputs=inputs))
+        return replace(program, precise=self.graph(copy))

@@ -51,7 +51,7 @@ def _pack(op: Graph, context: LayerContext) -> tuple[Constant, ...]:
 def _code(op: Graph, context: LayerContext) -> Code:
     gather, inputs = op.one(Gather), op.one(Quantize)
     columns, lines = gather.columns, []
-    if inputs.bits == 16 and context.tuned and not gather.has_rules:
+    if inputs.bits == 16 and not gather.has_rules:
         lines = (
             looped_conversion(columns, _is_contiguous(columns), context.core)
             if context.compact
@@ -61,7 +61,6 @@ def _code(op: Graph, context: LayerContext) -> Code:
         "convert",
         rules=_rules(gather),
         first=int(columns[0]) if _is_contiguous(columns) else None,
-        tuned=context.tuned,
         rescales_fours=len(columns) >= (_WIDE_FEATURES if context.compact else 4),
         assembly=lines and asm_statements(lines),
     )

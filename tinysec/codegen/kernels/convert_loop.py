@@ -44,7 +44,7 @@ _CONVERT = """
 
 
 def _lines(text: str) -> list[str]:
-    return [line.strip() for line in text.strip().replace(";", "\n").splitlines()]
+    return [line.strip() for line in text.strip().splitlines()]
 
 
 def looped_conversion(columns: Array, in_order: bool, core: Core) -> list[str]:

@@ -6,7 +6,7 @@ from tinysec.codegen.kernels.code import Code, Context
 from tinysec.codegen.kernels.detector import detector_code
 from tinysec.codegen.kernels.forest import forest_code
 from tinysec.codegen.kernels.network import network_code
-from tinysec.codegen.kernels.small import small_forest_code, small_network_code
+from tinysec.codegen.kernels.small.entry import small_forest_code, small_network_code
 from tinysec.codegen.kernels.stream import stream_code
 from tinysec.ir import Model, Op
 from tinysec.ir.activations import Decide, Project, Refine

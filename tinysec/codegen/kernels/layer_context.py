@@ -23,7 +23,6 @@ class LayerContext(Context):
     prefetch: str  # the preprocessor condition under which constants miss the cache, if any
     inline: bool  # the network is so small that calls would show
     sum_bits: int
-    tuned: bool  # whether assembly is worth its lines
 
     @property
     def compact(self) -> bool:

@@ -23,7 +23,6 @@ from tinysec.ir.types import Format
 _INLINE_BYTES = 2048
 _CACHED_BYTES = 12 * 1024  # about what stays in the 16 KB data cache
 _DISTANCE_BYTES = 256
-_UNTUNED_BYTES = 4096  # so few weights, if only the probabilities read them, are left to plain C
 # The buffers of the scratch, and the bits of an element. Sums and hidden values vary.
 _SCRATCH = {"kept": 64, "norm": 64, "spare": 64, "features": 32, "failed": 32}
 
@@ -79,7 +78,6 @@ def chain_code(
         prefetch=_prefetch(stored + 8 * len(inputs.step), context),
         inline=stored <= _INLINE_BYTES or (in_flash and not refine),
         sum_bits=32 if in_flash and all(map(_fits_32_bits, ops)) else 64,
-        tuned=bool(heat) or not in_flash or stored > _UNTUNED_BYTES,
     )
     code = Code(types=input_type(conversion, names, at)) + LAYER_KERNELS.generate(conversion, at)
     code += Code(source=at.render("scale_bias"), code_bytes=_DISTANCE_BYTES)

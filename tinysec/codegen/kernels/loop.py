@@ -118,10 +118,10 @@ def _pack(op: Dense, context: LayerContext) -> tuple[Constant, ...]:
 
 def _code(op: Dense, context: LayerContext) -> Code:
     bands, (outputs, inputs) = _bands(op, context), op.weights.shape
-    lines = [_assembly(band, op.bits, context.core) if context.tuned else [] for band in bands]
+    lines = [_assembly(band, op.bits, context.core) for band in bands]
     source = context.render(
         "loop",
-        bands=[(band, asm and asm_statements(asm)) for band, asm in zip(bands, lines, strict=True)],
+        bands=[(band, asm_statements(asm)) for band, asm in zip(bands, lines, strict=True)],
         inputs=inputs,
         outputs=outputs,
     )
@@ -130,7 +130,7 @@ def _code(op: Dense, context: LayerContext) -> Code:
     return Code(
         source=source,
         layers=context.report(description, *helpers, macs=op.weights.size),
-        code_bytes=sum(_GLUE_BYTES + 4 * len(asm) for asm in lines),
+        code_bytes=sum(_GLUE_BYTES + 8 * len(asm) for asm in lines),
         scratch={"sums": bands[-1].end},
     )
 
@@ -187,7 +187,7 @@ def _weight(index: int) -> str:
 
 
 def _turn(band: Band, bits: int, sums: list[str]) -> Iterator[list[str]]:
-    """For each word. A multiply shares its cycle with the load for the next but one."""
+    """For each word, a line for each cycle. A multiply goes with the load for the next but one."""
     multiply = "smlal" if bits == 32 else "smlald" if band.sum_words == 2 else "smlad"
     spare = _spare_slots(band)
     for word in range(band.turn):
@@ -196,10 +196,10 @@ def _turn(band: Band, bits: int, sums: list[str]) -> Iterator[list[str]]:
             index = word * band.rows + row
             total = ", ".join(sums[row * band.sum_words :][: band.sum_words])
             addend = f", {total}" if multiply == "smlad" else ""
-            lines.append(f"{multiply} {total}, $w{index % 2}, $x{word % 2}{addend}")
-            lines += [_weight(index)] * (band.loops or index + _OVERRUN < band.turn * band.rows)
-        lines += [_input(word)] * (band.loops or word + _OVERRUN < band.turn)
-        yield lines + spare[word]
+            load = [_weight(index)] * (band.loops or index + _OVERRUN < band.turn * band.rows)
+            lines.append([f"{multiply} {total}, $w{index % 2}, $x{word % 2}{addend}", *load])
+        lines.append([_input(word)] * (band.loops or word + _OVERRUN < band.turn) + spare[word])
+        yield ["; ".join(cycle) for cycle in lines if cycle]
 
 
 def _spare_slots(band: Band) -> list[list[str]]:

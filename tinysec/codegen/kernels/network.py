@@ -10,11 +10,13 @@ from tinysec.codegen.kernels.kernel import Registry
 from tinysec.codegen.kernels.layers import Chain, chain_code
 from tinysec.codegen.kernels.short import SHORT, SHORT_FLOATS
 from tinysec.codegen.kernels.shortcut import SHORTCUT, NetworkContext
+from tinysec.codegen.kernels.small import chain as small
 from tinysec.ir import Graph, Model, Op
-from tinysec.ir.activations import Decide, Refine
+from tinysec.ir.activations import Decide, Lookup, Refine
 from tinysec.ir.bundle import Layer
 from tinysec.ir.decide import SIGMOID_UNDERFLOW, Argmax, Coupling, Link
-from tinysec.ir.inputs import Block, Gather, Quantize
+from tinysec.ir.dense import Distance
+from tinysec.ir.inputs import Block, Gather, Quantize, ScaleToFit
 from tinysec.ir.program import Program
 
 _ENTRY_BYTES = 1536
@@ -30,7 +32,10 @@ def network_code(model: Model, program: Program, context: Context) -> Code:
     chain = public_chain(model, program.graph, context)
     decide = _decision(program.graph)
     refine = program.graph.find(Refine)
-    code = Code(source=context.render("network/shared.c.j2")) + chain.code
+    capped = any(
+        isinstance(op, Distance | Lookup) for op in (refine.layers if refine else program.graph).ops
+    )
+    code = Code(source=context.render("network/shared.c.j2", capped=capped)) + chain.code
     rule = {
         "rule": decide.rule,
         "is_argmax": isinstance(decide.rule, Argmax),
@@ -41,9 +46,10 @@ def network_code(model: Model, program: Program, context: Context) -> Code:
     quick = _quick_paths(program, chain, context)
     code = sum(quick.values(), code)
     scratch = Field(f"{name}_scratch_t scratch", chain.scratch_bytes)
-    scores = chain
+    scores: Chain | small.Chain = chain
     if program.precise is not None:
-        scores = chain_code(program.precise, context, f"{name}_precise", None, heat=0)
+        build = small.chain_code if program.precise.find(ScaleToFit) else chain_code
+        scores = build(program.precise, context, f"{name}_precise", None, heat=0)
         code += scores.code
         scratch_bytes = max(chain.scratch_bytes, scores.input_bytes + scores.scratch_bytes)
         scratch = Field(f"{name}_shared_t shared", scratch_bytes)
@@ -72,9 +78,8 @@ def network_code(model: Model, program: Program, context: Context) -> Code:
     )
     if model.link is not None:
         decide = _decision(program.precise or program.graph)
-        code += probabilities_code(
-            model.link, decide, scores.n_sums, context, values | {"sum_bits": scores.sum_bits}
-        )
+        values["sum_bits"] = scores.sum_bits if isinstance(scores, Chain) else 64
+        code += probabilities_code(model.link, decide, scores.n_sums, context, values)
     return code
 
 

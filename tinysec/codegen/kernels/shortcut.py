@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from tinysec.codegen.asm import FLOAT_REGISTERS, Assembler
 from tinysec.codegen.asm.thumb import constant, offset
-from tinysec.codegen.kernels.assembly import asm_text
+from tinysec.codegen.kernels.assembly import LINE_BYTES, asm_text
 from tinysec.codegen.kernels.code import Code, Constant, Context
 from tinysec.codegen.kernels.kernel import Kernel
 from tinysec.codegen.kernels.shortcut_bound import (
@@ -55,7 +55,9 @@ def _code(graph: Graph, context: NetworkContext) -> Code:
     name, columns, shortcut = context.name, graph.one(Gather).columns, _shortcut(graph, context)
     assert shortcut is not None
     if_positive = graph.one(Decide).rule.evaluate(np.array([[1]])).index[0]
-    writer = (_FusedSum if shortcut.fused else _Sum)(shortcut, columns.tolist(), -1 if if_positive else 1, context)
+    writer = (_FusedSum if shortcut.fused else _Sum)(
+        shortcut, columns.tolist(), -1 if if_positive else 1, context
+    )
     lines = writer.assembly()
     span = 2 * (_INFINITY - writer.least)
     spare_bits = max(span.bit_length() - 8, 0)  # so that it is an immediate
@@ -69,7 +71,13 @@ def _code(graph: Graph, context: NetworkContext) -> Code:
     )
     description = f"{len(columns)} floats x 1, float weights"
     return Code(
-        constants=(Constant(f"{name}_shortcut_table", writer.constants),),
+        constants=(
+            Constant(
+                f"{name}_shortcut_table",
+                writer.constants,
+                align=LINE_BYTES if shortcut.fused else 8,
+            ),
+        ),
         source=source,
         layers=(Layer("shortcut", description, (f"{name}_predict",), len(columns)),),
         code_bytes=4 * len(lines) + 64,
@@ -177,25 +185,23 @@ class _FusedSum(_Sum):
         op, count, asm = self.op, len(self.columns), self.asm
         turns = count // _FUSED_TURN if count > FUSED_UNROLLED else 0
         self.subtracts[:] |= bool(turns) and self.subtracts.any()
-        self._numbers([self.sign * op.bias, 0, 0, op.gain.max()])
-        self.moved[ROW] = 1  # so the C keeps the row's address for the integers
-        first = 4 * self.columns[0]
-        asm.add(*offset(ROW, ROW, first) * bool(first), "pld [$row]", "vldmia $table!, {s0-s3}")
-        asm.add("pld [$table, #32]", "pld [$row, #32]")
+        self._store([self.sign * op.bias, 0, 0, op.gain.max()])
+        # The row's address stays as it is, for the integers. $bits walks along the row.
+        asm.add("pld [$table]", *offset("$bits", ROW, 4 * self.columns[0]), "pld [$bits]")
+        asm.add("vldmia $table!, {s0-s3}", "pld [$table, #16]")
         chunks = [range(i, min(i + _FUSED_TURN, count)) for i in range(0, count, _FUSED_TURN)]
         lines = [self._chunk(chunk) for chunk in chunks]
         if turns:
-            ahead = [f"pld [$table, #{_AHEAD - 32 * i}]" for i in range(1 + self.subtracts[0])]
-            asm.add(f"mov $lead, #{turns}", "1:", *lines[0], *ahead, "subs $lead, #1")
-            asm.add(f"pld [$row, #{_AHEAD}]", "bne 1b")
-        for i, chunk in enumerate(lines[turns:]):
-            asm.add(*chunk, *["pld [$table, #32]"] * (not turns and 0 < i < len(lines) - 2))
+            asm.add("pld [$table, #48]", f"mov $lead, #{turns}", "1:", *lines[0])
+            asm.add(*[f"pld [$table, #{_AHEAD - 32}]"] * bool(self.subtracts[0]))
+            asm.add("subs $lead, #1", "bne 1b")
+        asm.add(*chain(*lines[turns:]))
         asm.add("mov $bits, #0", f"mov $lead, #{_UNSCORED}", "strd $bits, $lead, [$sums]")
         asm.add("vadd.f32 s0, s0, s1", *constant("$lead", 2 * self.least), "vadd.f32 s0, s0, s2")
         asm.add("vmov $bits, s0", "lsrs $table, $bits, #31", "rsb $lead, $lead, $bits, lsl #1")
         return asm.lines
 
-    def _numbers(self, values: ArrayLike) -> None:
+    def _store(self, values: ArrayLike) -> None:
         self.words += np.asarray(values, np.float32).view(np.uint32).tolist()
 
     def _chunk(self, features: range) -> list[str]:
@@ -206,16 +212,19 @@ class _FusedSum(_Sum):
         for _, same in groupby(features, lambda i: columns[i] - i):
             first, *_ = run = list(same)
             if gap := first and columns[first] - columns[first - 1] - 1:
-                lines += offset(ROW, ROW, 4 * gap)
-            lines.append(f"vldmia $row!, {{{', '.join(home[i] for i in run)}}}")
+                lines += offset("$bits", "$bits", 4 * gap)
+            lines.append(f"vldmia $bits!, {{{', '.join(home[i] for i in run)}}}")
         if subtracted := [i for i in features if self.subtracts[i]]:
-            self._numbers(op.offset[subtracted])
+            self._store(op.offset[subtracted])
             lines.append(_constants(len(subtracted)))
             lines += (f"vsub.f32 {home[i]}, {home[i]}, s{k}" for k, i in enumerate(subtracted, 10))
         lines += (f"vmul.f32 {home[i]}, {home[i]}, s3" for i in features if op.gain[i] > 1)
-        self._numbers(self.sign * op.weights[features])
+        self._store(self.sign * op.weights[features])
         products = (f"vfma.f32 s{i % 3}, {home[i]}, s{k}" for k, i in enumerate(features, 10))
-        return [*lines, _constants(len(features)), *products]
+        ahead = _AHEAD if len(columns) > FUSED_UNROLLED else _AHEAD // 2
+        prefetches = [f"pld [{pointer}, #{ahead - 4}]" for pointer in (TABLE, "$bits")]
+        is_last = features.stop == len(columns)
+        return [*lines, _constants(len(features)), *prefetches * (not is_last), *products]
 
 
 def _constants(count: int) -> str:
