@@ -37,6 +37,7 @@ extern const char *const linear_labels[LINEAR_N_CLASSES];
 typedef struct {
     int16_t values[2];
     uint8_t exponent, invalid;
+    uint8_t unused[24]; /* kernels load ahead */
 }
 #ifdef __GNUC__
 __attribute__((aligned(8)))
@@ -44,7 +45,7 @@ __attribute__((aligned(8)))
 linear_input_t;
 
 typedef struct {
-    int64_t sums[2];
+    int32_t sums[2];
 } linear_scratch_t;
 
 typedef struct {
