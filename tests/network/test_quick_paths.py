@@ -84,10 +84,10 @@ def signs(bundle, rows):
     with np.errstate(all="ignore"):
         terms = ((x - op.offset) * op.gain * op.weights).T
         total = np.full(len(x), op.bias, np.float32)
-        if op.fused:
+        if op.chained:
             sums = [total, 0 * total, 0 * total]
-            for i, factor in enumerate(((x - op.offset) * op.gain).T.astype(np.float64)):
-                sums[i % 3] = (sums[i % 3] + factor * op.weights[i]).astype(np.float32)
+            for i, term in enumerate(terms):
+                sums[i % 3] = sums[i % 3] + term
             total = sums[0] + sums[1] + sums[2]
         elif len(terms) <= GROUP:
             total = add_up([total, *terms], np.add)

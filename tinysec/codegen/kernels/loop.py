@@ -21,7 +21,8 @@ from tinysec.targets.cores import Core
 
 _REGISTERS = ("r3", "r12", "lr", *(f"r{i}" for i in range(4, 12)))
 _SUM_REGISTERS = 6
-_LONGEST_TURN = 10  # in words of inputs
+_LONGEST_TURN = 8  # in words of inputs: a line of them
+_CACHED_WORDS = 192  # of a longer row, the weights push many inputs out of the cache
 _AHEAD = 3 * LINE_BYTES  # how far the prefetches lead
 _OVERRUN = 2  # words of weights, and of inputs, that are loaded past a block's end
 _BLOCK_CYCLES, _EXIT_CYCLES, _CALL_CYCLES = 6, 4, 45
@@ -68,7 +69,7 @@ class Band:
     @property
     def is_crowded(self) -> bool:
         """Whether prefetches leave no slots beside the inputs' loads for the loop's test."""
-        return self.loops and self.prefetches > self.turn - 2
+        return self.loops and self.prefetches + (self.words > _CACHED_WORDS) > self.turn - 2
 
     @property
     def cost(self) -> float:
@@ -210,6 +211,8 @@ def _spare_slots(band: Band) -> list[list[str]]:
         word = line * free // band.prefetches
         lead = 4 * band.rows * (band.turn * line / band.prefetches - word)
         slots[word].append(f"pld [$table, #{_AHEAD + 4 * round(lead / 4)}]")
+    if band.words > _CACHED_WORDS:
+        min(slots[:free], key=len).append(f"pld [$inputs, #{LINE_BYTES}]")
     if band.loops:
         slots[-1 if band.is_crowded else -2].append("cmp $inputs, $end")
         slots[-1].append("bne 2b")

@@ -13,7 +13,7 @@ from tinysec.codegen.kernels.assembly import LINE_BYTES, asm_text
 from tinysec.codegen.kernels.code import Code, Constant, Context
 from tinysec.codegen.kernels.kernel import Kernel
 from tinysec.codegen.kernels.shortcut_bound import (
-    FUSED_UNROLLED,
+    CHAINED_UNROLLED,
     GROUP,
     UNROLLED,
     Shortcut,
@@ -28,7 +28,7 @@ from tinysec.ir.bundle import Layer
 from tinysec.ir.inputs import Gather
 
 _TURN = (UNROLLED + 1) // 2
-_FUSED_TURN = 6  # features are in s4 to s9, and their constants in s10 to s15
+_CHAINED_TURN = 6  # features are in s4 to s9, and their constants in s10 to s15
 _AHEAD = 64  # bytes by which its prefetches lead
 _UNSCORED = 0x80000000  # the upper half of INT64_MIN, which no sum reaches
 _INFINITY = 0x7F800000
@@ -55,7 +55,7 @@ def _code(graph: Graph, context: NetworkContext) -> Code:
     name, columns, shortcut = context.name, graph.one(Gather).columns, _shortcut(graph, context)
     assert shortcut is not None
     if_positive = graph.one(Decide).rule.evaluate(np.array([[1]])).index[0]
-    writer = (_FusedSum if shortcut.fused else _Sum)(
+    writer = (_ChainedSum if shortcut.chained else _Sum)(
         shortcut, columns.tolist(), -1 if if_positive else 1, context
     )
     lines = writer.assembly()
@@ -75,7 +75,7 @@ def _code(graph: Graph, context: NetworkContext) -> Code:
             Constant(
                 f"{name}_shortcut_table",
                 writer.constants,
-                align=LINE_BYTES if shortcut.fused else 8,
+                align=LINE_BYTES if shortcut.chained else 8,
             ),
         ),
         source=source,
@@ -178,18 +178,18 @@ class _Sum(Writer):
         return self.compute("vmul.f32", x, self.number(self.sign * self.op.weights[i]))
 
 
-class _FusedSum(_Sum):
+class _ChainedSum(_Sum):
     """The same in the least code. The three running sums are s0 to s2, and the gain is s3."""
 
     def assembly(self) -> list[str]:
         op, count, asm = self.op, len(self.columns), self.asm
-        turns = count // _FUSED_TURN if count > FUSED_UNROLLED else 0
+        turns = count // _CHAINED_TURN if count > CHAINED_UNROLLED else 0
         self.subtracts[:] |= bool(turns) and self.subtracts.any()
         self._store([self.sign * op.bias, 0, 0, op.gain.max()])
         # The row's address stays as it is, for the integers. $bits walks along the row.
         asm.add("pld [$table]", *offset("$bits", ROW, 4 * self.columns[0]), "pld [$bits]")
         asm.add("vldmia $table!, {s0-s3}", "pld [$table, #16]")
-        chunks = [range(i, min(i + _FUSED_TURN, count)) for i in range(0, count, _FUSED_TURN)]
+        chunks = [range(i, min(i + _CHAINED_TURN, count)) for i in range(0, count, _CHAINED_TURN)]
         lines = [self._chunk(chunk) for chunk in chunks]
         if turns:
             asm.add("pld [$table, #48]", f"mov $lead, #{turns}", "1:", *lines[0])
@@ -220,8 +220,8 @@ class _FusedSum(_Sum):
             lines += (f"vsub.f32 {home[i]}, {home[i]}, s{k}" for k, i in enumerate(subtracted, 10))
         lines += (f"vmul.f32 {home[i]}, {home[i]}, s3" for i in features if op.gain[i] > 1)
         self._store(self.sign * op.weights[features])
-        products = (f"vfma.f32 s{i % 3}, {home[i]}, s{k}" for k, i in enumerate(features, 10))
-        ahead = _AHEAD if len(columns) > FUSED_UNROLLED else _AHEAD // 2
+        products = (f"vmla.f32 s{i % 3}, {home[i]}, s{k}" for k, i in enumerate(features, 10))
+        ahead = _AHEAD if len(columns) > CHAINED_UNROLLED else _AHEAD // 2
         prefetches = [f"pld [{pointer}, #{ahead - 4}]" for pointer in (TABLE, "$bits")]
         is_last = features.stop == len(columns)
         return [*lines, _constants(len(features)), *prefetches * (not is_last), *products]

@@ -20,7 +20,7 @@ from tinysec.ir.inputs import Gather, Quantize
 
 GROUP = 32  # products are added in groups of this many, which keeps their sums small
 UNROLLED = 2 * 128 - 1  # more features than this share a loop, and so all take the same steps
-FUSED_UNROLLED = 24  # the same for a fused sum
+CHAINED_UNROLLED = 24  # the same for a chained sum
 _PENDING = 3  # partial sums, so that a pipelined adder is kept busy
 _OVERFLOW = 2.0**128
 _ROUNDING = 2.0**-24  # of a float32, as a share of the largest
@@ -30,6 +30,10 @@ _DRIFTING, _DRIFT = 0.03, 2  # and this share of them is taken to reach so much 
 _OFFSET_SIZES = (4, 1, 0.25)  # in units of what the rest of a row reaches
 # Roughly, in cycles: for each feature, and for each row.
 _FLOAT_CYCLES, _INTEGER_CYCLES, _FALLBACK_CYCLES = (2, 13), (3.75, 20), (4.25, 45)
+_LOOPED_CYCLES = (
+    1.5,
+    150,
+)  # what the integers take beyond that in flash, where some calls are cold
 
 
 class Shortcut(NamedTuple):
@@ -40,13 +44,13 @@ class Shortcut(NamedTuple):
     weights: Array
     bias: float
     margin: float
-    fused: bool  # each product goes unrounded into one of three running sums, with no groups
+    chained: bool  # each product goes straight into one of three running sums, with no groups
 
 
 def find_shortcut(graph: Graph, samples: Array, compact: bool = False) -> Shortcut | None:
     """None, unless the graph has one score and a shortcut saves time on those gathered rows.
 
-    A ``compact`` one is fused if it can be, which takes a quarter of the code.
+    A ``compact`` one is chained if it can be, which takes a quarter of the code.
     """
     if list(map(type, graph.ops)) != [Gather, Quantize, Dense, Decide]:
         return None
@@ -54,10 +58,10 @@ def find_shortcut(graph: Graph, samples: Array, compact: bool = False) -> Shortc
     if len(dense.bias) > 1 or graph.one(Gather).changes_numbers or not dense.weights.all():
         return None
     columns = graph.one(Gather).columns
-    most = UNROLLED if (np.diff(columns) == 1).all() else FUSED_UNROLLED
-    fused = compact and len(columns) <= most
+    most = UNROLLED if (np.diff(columns) == 1).all() else CHAINED_UNROLLED
+    chained = compact and len(columns) <= most
     with np.errstate(all="ignore"):
-        return _Score(graph.one(Quantize), dense, fused).quickest(samples)
+        return _Score(graph.one(Quantize), dense, chained).quickest(samples)
 
 
 def add_up[T](terms: Iterable[T], add: Callable[[T, T], T]) -> T:
@@ -83,15 +87,15 @@ class _Score:
 
     inputs: Quantize
     dense: Dense
-    fused: bool
+    chained: bool
 
     @property
     def loops(self) -> bool:
-        return len(self.inputs.step) > (FUSED_UNROLLED if self.fused else UNROLLED)
+        return len(self.inputs.step) > (CHAINED_UNROLLED if self.chained else UNROLLED)
 
     @property
     def share(self) -> float:
-        return 1.0 if self.fused else group_share(len(self.inputs.step))
+        return 1.0 if self.chained else group_share(len(self.inputs.step))
 
     @property
     def slopes(self) -> Array:
@@ -104,13 +108,15 @@ class _Score:
         centred = np.ascontiguousarray((rows * slopes - offsets).T)
         scores = np.abs(centred.sum(axis=0) + self.dense.bias[0])
         choices = [np.zeros(count, bool), np.ones(count, bool)]
-        peaks_of = _fused_peaks if self.fused else _peaks
+        peaks_of = _chained_peaks if self.chained else _peaks
         if not self.loops:
             usual = np.median(peaks_of(centred, self.dense.bias[0]))
             choices[1:] = [np.abs(offsets) > size * usual for size in _OFFSET_SIZES]
         # 32-bit inputs are converted by plain C.
         size = (count * (1 if self.inputs.bits == 16 else 3), 1)
         least, fallback = np.dot([_INTEGER_CYCLES, _FALLBACK_CYCLES], size)
+        if self.chained:
+            least, fallback = np.add((least, fallback), np.dot(_LOOPED_CYCLES, size))
         best = None
         for subtracted in {choice.tobytes(): choice for choice in choices}.values():
             cycles = np.dot(_FLOAT_CYCLES, (count, 1)) + subtracted.sum()
@@ -133,16 +139,13 @@ class _Score:
         return best
 
     def ceiling(self, subtracted: Array, exponent: int) -> float:
-        """While all products and sums are below this, every feature fits at that exponent.
-
-        A fused product shows only in its sum, so it can be twice as large.
-        """
+        """While all products are below this, every feature fits at that exponent, unclipped."""
         inputs = self.inputs
         offsets = np.ldexp(np.abs(inputs.offset.astype(np.float64)), -inputs.step)
         room = largest(inputs.bits) * 2.0**exponent * (1 - 16 * _ROUNDING) - self._slip()
         room -= offsets * ~subtracted * (1 + 16 * _ROUNDING)
         products = np.abs(self.dense.weights[0].astype(np.float64)) * room
-        return float(products.min()) / (1 + self.fused)
+        return float(products.min())
 
     def _slip(self) -> Array:
         """In steps, how far the offset that the addend takes off is from the documented one."""
@@ -159,7 +162,7 @@ class _Score:
         steps = (0.5 if bits == 16 else 1) + 2.0**bits * _ROUNDING + self._slip()
         integers = (np.abs(self.dense.weights[0].astype(np.float64)) @ steps + 1) * 2.0**exponent
         # A feature has four roundings, and the total has one for each group and for the bias.
-        roundings = 4 * count * (1 + self.fused) + (count / GROUP + 3) / self.share
+        roundings = 4 * count + (count / GROUP + 3) / self.share
         return float(integers + roundings * _ROUNDING * ceiling)
 
     def shortcut(self, subtracted: Array, exponent: int) -> Shortcut | None:
@@ -181,17 +184,17 @@ class _Score:
             return None
         margin = np.nextafter(ends[1], np.float32(np.inf))
         gain, weights = np.array([gain, weights / gain], np.float32)
-        return Shortcut(offset, gain, weights, float(ends[0]), float(margin), self.fused)
+        return Shortcut(offset, gain, weights, float(ends[0]), float(margin), self.chained)
 
 
-def _fused_peaks(terms: Array, bias: float) -> Array:
-    """For each column, the largest running sum or total."""
+def _chained_peaks(terms: Array, bias: float) -> Array:
+    """For each column, the largest product or sum on the way to its total."""
     count, rows = terms.shape
     turns = np.pad(terms, ((_PENDING, -count % _PENDING), (0, 0))).reshape(-1, _PENDING, rows)
     turns[0, 0] = bias
     running = turns.cumsum(axis=0)
     totals = running[-1].cumsum(axis=0)
-    return np.asarray(np.abs(np.vstack([*running, totals])).max(axis=0))
+    return np.asarray(np.abs(np.vstack([terms, *running, totals])).max(axis=0))
 
 
 def _peaks(terms: Array, bias: float) -> Array:
