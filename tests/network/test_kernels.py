@@ -61,6 +61,7 @@ CASES = {
     "loop, int32": in_flash("int32", range(1, 72), (5, 141, 1, 6, 7, 2)),
     "loop, 32-bit sums": in_flash("bounded", range(2), (36, 5, 11, 90, 2, 23, 1, 6, 130, 4, 9)),
     "loop, last wins": in_flash("bounded", range(8), (12,), (), Argmax(last_wins=True)),
+    "loop, last of 64 bits wins": in_flash("int16", range(7), (7,), (), Argmax(last_wins=True)),
     "loop, votes": in_flash("bounded", [1, 4, 5], (15,), (), Vote(6, break_ties=True)),
     "narrow": random("int16", [2], (6, 300, 3)),
     "sparse, int16": random("sparse", range(150), (250, 700, 9)),
