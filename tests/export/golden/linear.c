@@ -80,6 +80,13 @@
 #define TINYSEC_UNROLL(times)
 #endif
 
+/* Marks a point that one call passes at most so many times, for the worst-case analysis. */
+#if TINYSEC_DSP
+#define TINYSEC_AT_MOST(times) __asm__ volatile("linear_at_most_" #times "_%=:" ::)
+#else
+#define TINYSEC_AT_MOST(times) (void)0
+#endif
+
 TINYSEC_INLINE uint32_t linear_bits_of(float value)
 {
     uint32_t bits;
@@ -158,7 +165,7 @@ TINYSEC_INLINE float linear_input_feature(const float *features, int32_t i)
 /* The rounder: a float whose last place is one step, and whose low 16 bits are 0x8000. */
 TINYSEC_INLINE uint32_t linear_input_rounder(const uint32_t *pair, int side)
 {
-    return (side ? pair[2] & 0xFFFF0000u : pair[2] << 16) | 0x8000u;
+    return pair[2] >> 16 * side << 16 | 0x8000u;
 }
 
 TINYSEC_INLINE float linear_input_centred(const float *features, int32_t i, const uint32_t *pair, int side)
@@ -170,7 +177,7 @@ TINYSEC_INLINE float linear_input_centred(const float *features, int32_t i, cons
 /* The power of two that one step is worth. */
 TINYSEC_INLINE int32_t linear_input_step(const uint32_t *pair, int side)
 {
-    return (int32_t)(pair[2] >> (side ? 23 : 7) & 255u) - 150;
+    return (int32_t)(pair[2] >> 16 * side >> 7 & 255u) - 150;
 }
 
 /* Keeps the largest exponent field in steps. An infinity or a NaN sets bit 8 of *fields. */
@@ -197,6 +204,7 @@ LINEAR_ITCM TINYSEC_NOINLINE void linear_input_out_of_range(const float *feature
     int32_t i, exponent, largest = 141;
     uint32_t fields = 0;
     for (i = 0; i < 2; i++) {
+        TINYSEC_AT_MOST(2);
         pair = linear_input_format + (i >> 1) * 3;
         linear_input_measure(linear_input_centred(features, i & ~1, pair, i & 1), linear_input_step(pair, i & 1), &largest, &fields);
     }
@@ -207,6 +215,7 @@ LINEAR_ITCM TINYSEC_NOINLINE void linear_input_out_of_range(const float *feature
         return;
     }
     for (i = 0; i < 2; i++) {
+        TINYSEC_AT_MOST(2);
         pair = linear_input_format + (i >> 1) * 3;
         out->values[i] = linear_input_scaled(linear_input_centred(features, i & ~1, pair, i & 1), linear_input_step(pair, i & 1) + exponent);
     }
@@ -430,16 +439,6 @@ static int32_t linear_precise_layers(linear_precise_scratch_t *s, const linear_p
     return exponent;
 }
 
-/* Ordinary rows and those out of range take the same code. */
-TINYSEC_INLINE int32_t linear_classify(linear_scratch_t *s, const linear_input_t *input)
-{
-    if (TINYSEC_RARELY(input->invalid)) {
-        return -1;
-    }
-    (void)linear_layers(s, input, input->exponent, 0);
-    return linear_failed(s) ? -1 : linear_decide(s->sums);
-}
-
 LINEAR_ITCM void linear_quantize(const float *features, linear_input_t *out)
 {
     linear_input(features, out);
@@ -447,7 +446,11 @@ LINEAR_ITCM void linear_quantize(const float *features, linear_input_t *out)
 
 LINEAR_ITCM TINYSEC_NOT_INLINED int32_t linear_predict_fixed(linear_workspace_t *ws, const linear_input_t *input)
 {
-    return linear_classify(&ws->shared.scratch, input);
+    if (TINYSEC_RARELY(input->invalid)) {
+        return -1;
+    }
+    (void)linear_layers(&ws->shared.scratch, input, input->exponent, 0);
+    return linear_failed(&ws->shared.scratch) ? -1 : linear_decide(ws->shared.scratch.sums);
 }
 
 LINEAR_ITCM int32_t linear_predict(linear_workspace_t *ws, const float *features)
