@@ -14,7 +14,14 @@ from sklearn.svm import SVC
 
 import tinysec
 from tinysec.bench.run import run_bench
-from tinysec.codegen.kernels.shortcut_bound import GROUP, add_up, find_shortcut, group_share
+from tinysec.codegen.kernels.shortcut_bound import (
+    CHAINED_SHARE,
+    CHAINED_UNROLLED,
+    GROUP,
+    add_up,
+    find_shortcut,
+    group_share,
+)
 from tinysec.compiler import compile_model
 from tinysec.frontend.importers import import_model
 from tinysec.ir import store
@@ -84,7 +91,10 @@ def signs(bundle, rows):
     with np.errstate(all="ignore"):
         terms = ((x - op.offset) * op.gain * op.weights).T
         total = np.full(len(x), op.bias, np.float32)
-        if op.chained:
+        if op.chained and len(terms) > CHAINED_UNROLLED:
+            for first in range(3):
+                total += functools.reduce(np.add, terms[first::3]) * np.float32(CHAINED_SHARE)
+        elif op.chained:
             sums = [total, 0 * total, 0 * total]
             for i, term in enumerate(terms):
                 sums[i % 3] = sums[i % 3] + term

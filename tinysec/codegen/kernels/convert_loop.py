@@ -49,8 +49,9 @@ def _lines(text: str) -> list[str]:
 
 def looped_conversion(columns: Array, in_order: bool, core: Core) -> list[str]:
     """``uint32_t f(int16_t *out, const float *features, const uint32_t *table, columns)``."""
-    given = {"end": "r0", "row": "r1", "table": "r2"} | ({} if in_order else {"columns": "r3"})
-    asm = Assembler(core, CORE_REGISTERS, **given)
+    asm = Assembler(core, CORE_REGISTERS, end="r0", row="r1", table="r2", columns="r3")
+    if in_order:
+        asm.release("$columns")
     count, turns = len(columns), -(-len(columns) // TURN)
     # The first lines of data are asked for at once, to arrive while the code does.
     asm.add(*offset("$table", "$table", _TURN_BYTES * turns), "pld [$table, #-4]")

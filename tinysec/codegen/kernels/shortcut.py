@@ -13,6 +13,7 @@ from tinysec.codegen.kernels.assembly import LINE_BYTES, asm_text
 from tinysec.codegen.kernels.code import Code, Constant, Context
 from tinysec.codegen.kernels.kernel import Kernel
 from tinysec.codegen.kernels.shortcut_bound import (
+    CHAINED_SHARE,
     CHAINED_UNROLLED,
     GROUP,
     UNROLLED,
@@ -185,7 +186,7 @@ class _ChainedSum(_Sum):
         op, count, asm = self.op, len(self.columns), self.asm
         turns = count // _CHAINED_TURN if count > CHAINED_UNROLLED else 0
         self.subtracts[:] |= bool(turns) and self.subtracts.any()
-        self._store([self.sign * op.bias, 0, 0, op.gain.max()])
+        self._store([0 if turns else self.sign * op.bias, 0, 0, op.gain.max()])
         # The row's address stays as it is, for the integers. $bits walks along the row.
         asm.add("pld [$table]", *offset("$bits", ROW, 4 * self.columns[0]), "pld [$bits]")
         asm.add("vldmia $table!, {s0-s3}", "pld [$table, #16]")
@@ -197,8 +198,13 @@ class _ChainedSum(_Sum):
             asm.add("subs $lead, #1", "bne 1b")
         asm.add(*chain(*lines[turns:]))
         asm.add("mov $bits, #0", f"mov $lead, #{_UNSCORED}", "strd $bits, $lead, [$sums]")
-        asm.add("vadd.f32 s0, s0, s1", *constant("$lead", 2 * self.least), "vadd.f32 s0, s0, s2")
-        asm.add("vmov $bits, s0", "lsrs $table, $bits, #31", "rsb $lead, $lead, $bits, lsl #1")
+        asm.add(*constant("$lead", 2 * self.least))
+        if turns:
+            self._store([self.sign * op.bias, CHAINED_SHARE])
+            asm.add(_constants(2), *(f"vmla.f32 s10, s{i}, s11" for i in range(3)))
+        else:
+            asm.add("vadd.f32 s0, s0, s1", "vadd.f32 s10, s0, s2")
+        asm.add("vmov $bits, s10", "lsrs $table, $bits, #31", "rsb $lead, $lead, $bits, lsl #1")
         return asm.lines
 
     def _store(self, values: ArrayLike) -> None:

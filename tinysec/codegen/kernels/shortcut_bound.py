@@ -21,6 +21,7 @@ from tinysec.ir.inputs import Gather, Quantize
 GROUP = 32  # products are added in groups of this many, which keeps their sums small
 UNROLLED = 2 * 128 - 1  # more features than this share a loop, and so all take the same steps
 CHAINED_UNROLLED = 24  # the same for a chained sum
+CHAINED_SHARE = 0.25  # of each running sum of a loop, so that their total does not overflow
 _PENDING = 3  # partial sums, so that a pipelined adder is kept busy
 _OVERFLOW = 2.0**128
 _ROUNDING = 2.0**-24  # of a float32, as a share of the largest
@@ -95,7 +96,8 @@ class _Score:
 
     @property
     def share(self) -> float:
-        return 1.0 if self.chained else group_share(len(self.inputs.step))
+        count = len(self.inputs.step)
+        return CHAINED_SHARE if self.chained and self.loops else group_share(count)
 
     @property
     def slopes(self) -> Array:
@@ -191,9 +193,11 @@ def _chained_peaks(terms: Array, bias: float) -> Array:
     """For each column, the largest product or sum on the way to its total."""
     count, rows = terms.shape
     turns = np.pad(terms, ((_PENDING, -count % _PENDING), (0, 0))).reshape(-1, _PENDING, rows)
-    turns[0, 0] = bias
+    loops = count > CHAINED_UNROLLED
+    turns[0, 0] = 0 if loops else bias
     running = turns.cumsum(axis=0)
     totals = running[-1].cumsum(axis=0)
+    totals = (totals + bias) * CHAINED_SHARE if loops else totals
     return np.asarray(np.abs(np.vstack([terms, *running, totals])).max(axis=0))
 
 
