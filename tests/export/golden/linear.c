@@ -80,13 +80,6 @@
 #define TINYSEC_UNROLL(times)
 #endif
 
-/* Marks a point that one call passes at most so many times, for the worst-case analysis. */
-#if TINYSEC_DSP
-#define TINYSEC_AT_MOST(times) __asm__ volatile("linear_at_most_" #times "_%=:" ::)
-#else
-#define TINYSEC_AT_MOST(times) (void)0
-#endif
-
 TINYSEC_INLINE uint32_t linear_bits_of(float value)
 {
     uint32_t bits;
@@ -204,18 +197,16 @@ LINEAR_ITCM TINYSEC_NOINLINE void linear_input_out_of_range(const float *feature
     int32_t i, exponent, largest = 141;
     uint32_t fields = 0;
     for (i = 0; i < 2; i++) {
-        TINYSEC_AT_MOST(2);
         pair = linear_input_format + (i >> 1) * 3;
         linear_input_measure(linear_input_centred(features, i & ~1, pair, i & 1), linear_input_step(pair, i & 1), &largest, &fields);
     }
     exponent = largest - 141;
     out->exponent = (uint8_t)exponent;
-    out->invalid = (uint8_t)(fields >> 8);
-    if (out->invalid) {
+    out->invalid = fields > 255u;
+    if (fields > 255u) {
         return;
     }
     for (i = 0; i < 2; i++) {
-        TINYSEC_AT_MOST(2);
         pair = linear_input_format + (i >> 1) * 3;
         out->values[i] = linear_input_scaled(linear_input_centred(features, i & ~1, pair, i & 1), linear_input_step(pair, i & 1) + exponent);
     }
