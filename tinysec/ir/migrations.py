@@ -11,6 +11,7 @@ from tinysec.ir.dense import Dense
 from tinysec.ir.forest import AverageLeaves, Trees
 from tinysec.ir.forest_keys import KeyedTrees, SumLeaves
 from tinysec.ir.graph import Graph, Model, Op, Record
+from tinysec.ir.program import Subprogram
 
 type Fields = dict[str, Any]
 
@@ -42,5 +43,6 @@ FROM_VERSION_1: dict[str, Callable[[Fields], Record | tuple[Op, ...]]] = {
     "Graph": _graph,
     "KeyedForest": _keyed_forest,
     "Model": _without(Model, "kind"),
+    "Core": _without(Subprogram),
     "Shortcut": lambda fields: (),
 }

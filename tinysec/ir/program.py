@@ -51,7 +51,7 @@ class Program(Record):
 
 
 @dataclass(frozen=True, eq=False)
-class Core(Op):
+class Subprogram(Op):
     """The classifier's own program, as the last op of the whole one."""
 
     program: Program
@@ -76,7 +76,7 @@ def real_scores(graph: Graph, rows: Array) -> Answers:
 
 def _scoring(graph: Graph) -> Graph:
     match graph.last:
-        case Core(program):
+        case Subprogram(program):
             return graph.scoring + _scoring(program.precise or program.graph)
         case Project(scale, then):
             last: Op = Project(scale, _scoring(then))

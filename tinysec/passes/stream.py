@@ -9,7 +9,7 @@ import numpy as np
 from tinysec.ir import Array, Format, Graph, Model, Op
 from tinysec.ir.forest import Trees
 from tinysec.ir.graph import Running, SignalOp, as_float32, lookup
-from tinysec.ir.program import Core, Program, Step
+from tinysec.ir.program import Program, Step, Subprogram
 from tinysec.ir.real import PER_FEATURE, Rescale
 from tinysec.ir.spectral import FLOOR_DB, FULL_SCALE, PATCH_SIZE, PATCH_VALUES, Stft, Summaries
 from tinysec.ir.spectral_fixed import RAISED_DB, STEP_BITS, FixedStft, FixedSummaries, RaisedCells
@@ -49,7 +49,7 @@ def lower_signals(model: Model, rows: Array | None, request: Request, lower: Low
     sampler = Graph((ExampleRows(side), from_iq))
     sample = sampler.evaluate(_ERROR_ROWS) if rows is None else rows[:_ERROR_ROWS]
     return Program(
-        graph=Graph((*fixed, Core(core))),
+        graph=Graph((*fixed, Subprogram(core))),
         sampler=sampler,
         format=core.format,
         steps=_steps(front.ops, steps, sample) + core.steps,

@@ -40,7 +40,7 @@ _DISASSEMBLER.syntax = capstone.CS_OPT_SYNTAX_NOREGNAME
 
 
 @dataclass
-class Instruction:
+class DecodedInstruction:
     """The fields of isa.INSTRUCTION, which says what each means, and the instruction's text."""
 
     address: int
@@ -89,7 +89,7 @@ class Instruction:
 
 
 Operands = list[tuple[int, ...]]
-Rule = Callable[[Instruction, str, Operands], None]
+Rule = Callable[[DecodedInstruction, str, Operands], None]
 _RULES: list[tuple[re.Pattern[str], Rule]] = []
 
 
@@ -106,13 +106,13 @@ def _rule_for(name: str) -> Rule | None:
     return next((rule for names, rule in _RULES if names.fullmatch(name)), None)
 
 
-def decode(elf: Elf, address: int) -> Instruction:
+def decode(elf: Elf, address: int) -> DecodedInstruction:
     """The instruction at ``address``. Its unit is UNKNOWN if the model has no rule for it."""
     code = elf.read(address, 4)
     found = next(_DISASSEMBLER.disasm_lite(code, address, 1), None) if code else None
     if found is None:
-        return Instruction(address, 2, f"0x{code.hex()}" if code else "(not in the ELF)", "")
-    it = Instruction(*found)
+        return DecodedInstruction(address, 2, f"0x{code.hex()}" if code else "(not in the ELF)", "")
+    it = DecodedInstruction(*found)
     it.encoding = int.from_bytes(code[:2], "little") << 16 | int.from_bytes(code[2:], "little")
     name = it.mnemonic.partition(".")[0]
     is_vector = it.encoding >> 24 in (0xEF, 0xFF) or _LARGER_CORES.search(it.operands)
@@ -141,11 +141,11 @@ def _number(text: str) -> int:
     return int(numbers[-1], 0) if numbers else 0
 
 
-def _sets_flags(it: Instruction) -> None:
+def _sets_flags(it: DecodedInstruction) -> None:
     it.flags = Flags.SET_OUTSIDE_IT if it.size == 2 else Flags.SET
 
 
-def _has_shifted_constant(it: Instruction) -> bool:
+def _has_shifted_constant(it: DecodedInstruction) -> bool:
     """A modified immediate that is neither a byte nor a repeated byte."""
     return (
         it.size == 4 and it.encoding & 0xFA00_8000 == 0xF000_0000 and it.encoding & 0x400_4000 > 0
@@ -153,7 +153,7 @@ def _has_shifted_constant(it: Instruction) -> bool:
 
 
 @_rule(r"(add|sub|mov|adc|sbc|rsb|and|orr|orn|eor|bic|mvn)s?|(add|sub|mov)w|cmp|cmn|tst|teq")
-def _arithmetic(it: Instruction, name: str, operands: Operands) -> None:
+def _arithmetic(it: DecodedInstruction, name: str, operands: Operands) -> None:
     operation, has_immediate = name[:3], "#" in it.operands
     shift = re.search(r"lsl|lsr|asr|ror|rrx", it.operands)
     if operation in ("cmp", "cmn", "tst", "teq"):
@@ -183,20 +183,20 @@ def _arithmetic(it: Instruction, name: str, operands: Operands) -> None:
 
 
 @_rule("adr")
-def _address(it: Instruction, name: str, operands: Operands) -> None:
+def _address(it: DecodedInstruction, name: str, operands: Operands) -> None:
     it.unit, it.is_sum, it.base, it.offset = Unit.ADDER, True, PC, _number(it.operands)
     it.write(operands[0])
 
 
 @_rule("movt")
-def _top_half(it: Instruction, name: str, operands: Operands) -> None:
+def _top_half(it: DecodedInstruction, name: str, operands: Operands) -> None:
     it.unit, it.is_top_half, it.offset = Unit.ALU, True, _number(it.operands) << 16
     it.read(Use.ACCUMULATOR, operands[0])  # it pairs with the MOVW before it
     it.write(operands[0])
 
 
 @_rule(r"(lsl|lsr|asr|ror|rrx)s?")
-def _shift(it: Instruction, name: str, operands: Operands) -> None:
+def _shift(it: DecodedInstruction, name: str, operands: Operands) -> None:
     it.unit = Unit.SHIFT
     it.write(operands[0])
     if name.startswith("rrx"):
@@ -209,14 +209,14 @@ def _shift(it: Instruction, name: str, operands: Operands) -> None:
 
 
 @_rule(r"nop|yield|sev|csdb|pli|it[te]{0,3}")
-def _hint(it: Instruction, name: str, operands: Operands) -> None:
+def _hint(it: DecodedInstruction, name: str, operands: Operands) -> None:
     it.unit = Unit.ALU
     if name.startswith("it"):
         it.it_state = it.encoding >> 16 & 0xFF
 
 
 @_rule(r"[su]xt(b|h|b16)|clz|sel|q(add|sub)|(s|u|q|uq|sh|uh)(add8|add16|sub8|sub16|asx|sax)")
-def _parallel(it: Instruction, name: str, operands: Operands) -> None:
+def _parallel(it: DecodedInstruction, name: str, operands: Operands) -> None:
     it.unit = Unit.DSP
     it.write(operands[0])
     it.read(Use.LATE, *operands[1:])
@@ -229,7 +229,7 @@ def _parallel(it: Instruction, name: str, operands: Operands) -> None:
 
 
 @_rule(r"usada?8")
-def _absolute_differences(it: Instruction, name: str, operands: Operands) -> None:
+def _absolute_differences(it: DecodedInstruction, name: str, operands: Operands) -> None:
     it.unit, it.result = Unit.DSP, Result.SATURATED
     it.write(operands[0])
     it.read(Use.LATE, *operands[1:3])
@@ -237,7 +237,7 @@ def _absolute_differences(it: Instruction, name: str, operands: Operands) -> Non
 
 
 @_rule(r"[su]bfx|bfi|bfc|pkh(bt|tb)|[su]xta(b|h|b16)|rev|rev16|revsh|rbit|[su]sat(16)?|qd(add|sub)")
-def _field(it: Instruction, name: str, operands: Operands) -> None:
+def _field(it: DecodedInstruction, name: str, operands: Operands) -> None:
     it.unit = Unit.FIELD
     it.write(operands[0])
     if name == "bfc":
@@ -253,7 +253,7 @@ def _field(it: Instruction, name: str, operands: Operands) -> None:
 
 
 @_rule(r"muls?|ml[as]|smm(ul|la|ls)r?|sm(ul|la)[btw][bt]|sm(ua|us|la|ls)dx?")
-def _multiply(it: Instruction, name: str, operands: Operands) -> None:
+def _multiply(it: DecodedInstruction, name: str, operands: Operands) -> None:
     it.unit, it.result = Unit.MULTIPLY, Result.PRODUCT
     it.write(operands[0])
     it.read(Use.MULTIPLIER, *operands[1:3])
@@ -263,7 +263,7 @@ def _multiply(it: Instruction, name: str, operands: Operands) -> None:
 
 
 @_rule(r"[su]m(ull|lal)|umaal|smlal[bt][bt]|sml[as]ldx?")
-def _long_multiply(it: Instruction, name: str, operands: Operands) -> None:
+def _long_multiply(it: DecodedInstruction, name: str, operands: Operands) -> None:
     it.unit, it.result = Unit.MULTIPLY, Result.PRODUCT
     it.write(*operands[:2])
     it.read(Use.MULTIPLIER, *operands[2:])
@@ -272,13 +272,13 @@ def _long_multiply(it: Instruction, name: str, operands: Operands) -> None:
 
 
 @_rule("[su]div")
-def _divide(it: Instruction, name: str, operands: Operands) -> None:
+def _divide(it: DecodedInstruction, name: str, operands: Operands) -> None:
     it.unit = Unit.DIVIDE
     it.write(operands[0])
     it.read(Use.MULTIPLIER, *operands[1:])
 
 
-def _addressing(it: Instruction) -> Operands:
+def _addressing(it: DecodedInstruction) -> Operands:
     """Read the bracketed address, and return the operands before it."""
     data, _, rest = it.operands.partition("[")
     inside, _, after = rest.partition("]")
@@ -295,7 +295,7 @@ def _addressing(it: Instruction) -> Operands:
     return _registers(data)
 
 
-def _transfer(it: Instruction, is_load: bool, data: Operands) -> None:
+def _transfer(it: DecodedInstruction, is_load: bool, data: Operands) -> None:
     it.words = sum(map(len, data))
     if is_load:
         it.access = Access.READ
@@ -312,7 +312,7 @@ def _transfer(it: Instruction, is_load: bool, data: Operands) -> None:
 
 
 @_rule(r"(ldr|str)(s?[bh]?t?|d|ex[bh]?)|vldr|vstr")
-def _load_or_store(it: Instruction, name: str, operands: Operands) -> None:
+def _load_or_store(it: DecodedInstruction, name: str, operands: Operands) -> None:
     it.width = 1 if "b" in name else 2 if "h" in name else 4
     data = _addressing(it)
     if name.startswith("strex"):
@@ -322,7 +322,7 @@ def _load_or_store(it: Instruction, name: str, operands: Operands) -> None:
 
 
 @_rule(r"v?(ldm|stm)(ia|db)?|v?(push|pop)|f(ld|st)m(ia|db)x")
-def _multiple(it: Instruction, name: str, operands: Operands) -> None:
+def _multiple(it: DecodedInstruction, name: str, operands: Operands) -> None:
     on_stack = name.endswith(("push", "pop"))
     it.base, it.width = SP if on_stack else operands.pop(0)[0], 4
     it.read(Use.BASE, (it.base,))
@@ -335,13 +335,13 @@ def _multiple(it: Instruction, name: str, operands: Operands) -> None:
 
 
 @_rule("pldw?")
-def _preload(it: Instruction, name: str, operands: Operands) -> None:
+def _preload(it: DecodedInstruction, name: str, operands: Operands) -> None:
     it.unit, it.access, it.width = Unit.PRELOAD, Access.PREFETCH, 1
     _addressing(it)
 
 
 @_rule(rf"b({_CONDITION})?|cbn?z|bl")
-def _branch(it: Instruction, name: str, operands: Operands) -> None:
+def _branch(it: DecodedInstruction, name: str, operands: Operands) -> None:
     it.unit, it.target = Unit.BRANCH, _number(it.operands) & 0xFFFF_FFFF
     it.flow = Flow.CALL if name == "bl" else Flow.JUMP
     if name == "bl":
@@ -351,7 +351,7 @@ def _branch(it: Instruction, name: str, operands: Operands) -> None:
 
 
 @_rule("bl?x")
-def _branch_to_register(it: Instruction, name: str, operands: Operands) -> None:
+def _branch_to_register(it: DecodedInstruction, name: str, operands: Operands) -> None:
     if not operands:  # BLX to an address would enter the Arm state, which this core lacks
         return
     it.unit = Unit.BRANCH
@@ -364,14 +364,14 @@ def _branch_to_register(it: Instruction, name: str, operands: Operands) -> None:
 
 
 @_rule("tb[bh]")
-def _table_branch(it: Instruction, name: str, operands: Operands) -> None:
+def _table_branch(it: DecodedInstruction, name: str, operands: Operands) -> None:
     it.unit, it.flow, it.access = Unit.TABLE_BRANCH, Flow.COMPUTED_JUMP, Access.READ
     it.width, it.words = 1 if name == "tbb" else 2, 1
     _addressing(it)
 
 
 @_rule(r"v?mrs|v?msr|dsb|dmb|isb|p?ssbb|cpsi[de]|clrex|bkpt|svc|wf[ei]|dbg")
-def _system(it: Instruction, name: str, operands: Operands) -> None:
+def _system(it: DecodedInstruction, name: str, operands: Operands) -> None:
     it.unit, it.flushes = Unit.SYSTEM, name == "isb"
     status = (FP_FLAGS,) if it.is_float else (FLAGS, GE_FLAGS)
     if name.endswith("mrs"):
@@ -385,7 +385,7 @@ def _system(it: Instruction, name: str, operands: Operands) -> None:
 
 
 @_rule("vmov")
-def _float_move(it: Instruction, name: str, operands: Operands) -> None:
+def _float_move(it: DecodedInstruction, name: str, operands: Operands) -> None:
     it.unit, it.result = Unit.FP_MOVE, Result.FP_ARITHMETIC
     to_core = operands[0][0] < S0
     if "#" in it.operands:
@@ -415,7 +415,7 @@ _FLOAT_UNITS = {  # single precision, double precision
 
 
 @_rule("|".join(_FLOAT_UNITS))
-def _float_arithmetic(it: Instruction, name: str, operands: Operands) -> None:
+def _float_arithmetic(it: DecodedInstruction, name: str, operands: Operands) -> None:
     single, double = next(u for names, u in _FLOAT_UNITS.items() if re.fullmatch(names, name))
     it.unit, it.result = double if "f64" in it.mnemonic else single, Result.FP_ARITHMETIC
     if name.startswith("vcmp"):

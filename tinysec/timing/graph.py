@@ -9,7 +9,7 @@ lazy from scipy.sparse.csgraph import connected_components
 
 from tinysec.run.elf import Elf
 from tinysec.support.errors import TinysecError
-from tinysec.timing.decode import Instruction, decode
+from tinysec.timing.decode import DecodedInstruction, decode
 from tinysec.timing.isa import NO_REGISTER, Flow, Unit
 
 EXIT = -1
@@ -42,7 +42,7 @@ class Edge:
 class ControlFlowGraph:
     """Node 0 is the function's first instruction. Edge 0 enters it; the rest sort by source."""
 
-    instructions: list[Instruction] = field(default_factory=list)
+    instructions: list[DecodedInstruction] = field(default_factory=list)
     is_predicated: list[bool] = field(default_factory=list)
     frame_of: list[int] = field(default_factory=list)
     frames: list[CallContext] = field(default_factory=list)
@@ -100,7 +100,7 @@ def _chain(graph: ControlFlowGraph, frame: int) -> Iterator[CallContext]:
         frame = graph.frames[frame].caller
 
 
-def _jump_targets(elf: Elf, it: Instruction) -> Iterable[int]:
+def _jump_targets(elf: Elf, it: DecodedInstruction) -> Iterable[int]:
     if it.flow == Flow.JUMP:
         return [it.target]
     if it.has_literal:  # the linker's veneer for a far call

@@ -9,7 +9,7 @@ from tinysec.run.elf import Elf
 from tinysec.run.trace import Chunk
 from tinysec.support.errors import TinysecError
 from tinysec.timing import steps
-from tinysec.timing.decode import Instruction, decode
+from tinysec.timing.decode import DecodedInstruction, decode
 from tinysec.timing.isa import INSTRUCTION, MOST_OPERANDS
 from tinysec.timing.jit import grown, records
 
@@ -65,7 +65,7 @@ class InstructionTable:
         self.table[first : self._count] = new
 
 
-def _row(it: Instruction) -> tuple[Any, ...]:
+def _row(it: DecodedInstruction) -> tuple[Any, ...]:
     values: dict[str, Any] = vars(it) | {"n_reads": len(it.reads), "n_writes": len(it.writes)}
     for name in ("reads", "uses", "writes"):
         values[name] = np.frombuffer(bytes(values[name]).ljust(MOST_OPERANDS, b"\0"), np.uint8)

@@ -2,7 +2,7 @@
 
 from tinysec.run.elf import Elf
 from tinysec.timing import graph as graphs
-from tinysec.timing.decode import Instruction
+from tinysec.timing.decode import DecodedInstruction
 from tinysec.timing.graph import EXIT, UnboundedError
 from tinysec.timing.isa import NO_REGISTER, SP, Flow
 
@@ -35,7 +35,7 @@ def bound(elf: Elf, function: str) -> int:
     return deepest
 
 
-def _growth(elf: Elf, it: Instruction) -> int:
+def _growth(elf: Elf, it: DecodedInstruction) -> int:
     if it.writes_back and it.base == SP:
         return -it.advance
     if SP not in it.writes:

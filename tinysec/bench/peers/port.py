@@ -18,7 +18,7 @@ _GATHER_COST = 4  # in multiplies, for each feature that is copied
 
 
 @dataclass(frozen=True)
-class Block:
+class RowBlock:
     """Some rows of a matrix."""
 
     start: int
@@ -106,13 +106,13 @@ def require_room(task: Task, needed: int) -> None:
         raise CannotTake(f"its {needed / 2**20:.1f} MiB of weights do not fit the board's flash")
 
 
-def row_blocks(task: Task, matrix: Array, item_bytes: int, total_bytes: int) -> list[Block]:
+def row_blocks(task: Task, matrix: Array, item_bytes: int, total_bytes: int) -> list[RowBlock]:
     """Rows in blocks that can spread over the memories as ours do, unless all fit in DTCM."""
     rows, columns = matrix.shape
     if total_bytes <= task.room.zero_wait:
-        return [Block(0, rows)]
+        return [RowBlock(0, rows)]
     step = max(CHUNK_BYTES // (columns * item_bytes) // 8 * 8, 4)
-    return [Block(start, min(step, rows - start)) for start in range(0, rows, step)]
+    return [RowBlock(start, min(step, rows - start)) for start in range(0, rows, step)]
 
 
 def _reading_all(stage: Stage, gather: Gather, n_features: int) -> Stage | None:

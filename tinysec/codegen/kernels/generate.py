@@ -14,7 +14,7 @@ from tinysec.ir.dense import CmsisDense
 from tinysec.ir.detector import Streaming
 from tinysec.ir.forest_keys import KeyedPlurality
 from tinysec.ir.graph import lookup
-from tinysec.ir.program import Core, Program
+from tinysec.ir.program import Program, Subprogram
 
 GENERATORS: dict[type[Op], Callable[[Model, Program, Context], Code]] = {
     Decide: network_code,
@@ -22,7 +22,7 @@ GENERATORS: dict[type[Op], Callable[[Model, Program, Context], Code]] = {
     Project: forest_code,
     KeyedPlurality: forest_code,
     Streaming: detector_code,
-    Core: lambda model, program, context: stream_code(model, program, context, generate),
+    Subprogram: lambda model, program, context: stream_code(model, program, context, generate),
 }
 # For the least flash. Other models take the portable C of their usual generator.
 SMALLEST = GENERATORS | {

@@ -20,7 +20,7 @@ from tinysec.ir.bundle import Layer
 from tinysec.ir.graph import SignalOp
 from tinysec.ir.inputs import Gather, Quantize
 from tinysec.ir.interface import interface_of
-from tinysec.ir.program import Core, Program
+from tinysec.ir.program import Program, Subprogram
 from tinysec.ir.spectral import (
     CEILING_DB,
     COLUMNS,
@@ -49,7 +49,7 @@ Generate = Callable[[Model, Program, Context], Code]
 
 def stream_code(model: Model, program: Program, context: Context, generate: Generate) -> Code:
     name, streams = context.name, model.input.format == Format.IQ
-    front, core = program.graph.scoring, program.graph.one(Core)
+    front, core = program.graph.scoring, program.graph.one(Subprogram)
     side = model.n_features - (PATCH_VALUES if streams else PATCH_SIZE)
     summaries = front.find(fixed.FixedSummaries)
     direct = isinstance(front.last, fixed.FixedStft) and _takes_cells(core.program)
