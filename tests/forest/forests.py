@@ -138,8 +138,8 @@ def _one_versus_rest():
 # name: (builder, what its C must hold)
 FLASH_FORMS = {
     "flash, pure": (lambda: _forest(22, None, 8, 2, 600, 0.4), ["(void)found"]),
-    "flash, lists": (lambda: _forest(30, 14, 400, 24, 500), ["model_entries", "model_slots"]),
-    "flash, rows": (lambda: _forest(70, 4, 20, 21, 400), ["model_rounded"]),
+    "flash, lists": (lambda: _forest(14, 8, 400, 12, 300), ["model_entries", "model_slots"]),
+    "flash, rows": (lambda: _forest(24, 3, 20, 14, 400), ["model_rounded"]),
     "flash, wide": (_far_features, ["split[2]"]),
     "flash, lone leaves": (_some_lone_leaves, []),
     "flash, one versus rest": (_one_versus_rest, []),
