@@ -71,7 +71,7 @@ def _detector(*method):
 
 def _small(build):
     model, rows, options = build()
-    return model, rows, options | {"optimize": "size"}
+    return model, rows, options | {"optimize": "size", "placement": "flash"}
 
 
 def _cmsis_nn(recipe):

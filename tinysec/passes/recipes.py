@@ -71,7 +71,8 @@ def candidates(options: Options) -> tuple[Recipe, ...]:
         return recipes
     if forced := tuple(recipe for recipe in recipes if recipe.name == options.recipe):
         return forced
+    goal = " with --optimize size" if is_for_size(options) else ""
     raise TinysecError(
-        f"The {options.backend} backend has no recipe {options.recipe!r}. "
+        f"The {options.backend} backend has no recipe {options.recipe!r}{goal}. "
         f"Use one of {', '.join(recipe.name for recipe in recipes)}."
     )
