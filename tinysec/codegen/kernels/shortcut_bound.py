@@ -31,10 +31,7 @@ _DRIFTING, _DRIFT = 0.03, 2  # and this share of them is taken to reach so much 
 _OFFSET_SIZES = (4, 1, 0.25)  # in units of what the rest of a row reaches
 # Roughly, in cycles: for each feature, and for each row.
 _FLOAT_CYCLES, _INTEGER_CYCLES, _FALLBACK_CYCLES = (2, 13), (3.75, 20), (4.25, 45)
-_LOOPED_CYCLES = (
-    1.5,
-    150,
-)  # what the integers take beyond that in flash, where some calls are cold
+_LOOPED_CYCLES = (1.5, 400)  # what the integers add to that in flash, where their code is cold
 
 
 class Shortcut(NamedTuple):
