@@ -104,13 +104,13 @@ class Quantize(Op):
         else:
             values = (x + self.addend).view(np.int32).astype(np.int64) - self.rounder.view(np.int32)
             fits = ((values >= -limit - 1) & (values <= limit)).all(axis=1)
-        far = (x[~fits] - self.offset).astype(np.float64)
+        outliers = (x[~fits] - self.offset).astype(np.float64)
         exponent = np.zeros(len(x), np.int64)
-        longest = np.frexp(np.ldexp(np.abs(far), -self.step).max(axis=1))[1]
+        longest = np.frexp(np.ldexp(np.abs(outliers), -self.step).max(axis=1))[1]
         exponent[~fits] = np.maximum(longest - (self.bits - 1), 0)
         step = self.step + exponent[~fits, None]
-        far = np.where(step < 127, np.ldexp(far, -step), 0)  # as far as a float32 factor reaches
-        values[~fits] = far if self.bits == 32 else np.minimum(np.rint(far), limit)
+        outliers = np.where(step < 127, np.ldexp(outliers, -step), 0)  # a float32 factor ends there
+        values[~fits] = outliers if self.bits == 32 else np.minimum(np.rint(outliers), limit)
         return Block(values, exponent, valid)
 
 

@@ -1,4 +1,4 @@
-"""Judge an integer network against the float one, on the probes."""
+"""Judge an integer network against the float one, on synthetic rows."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -13,16 +13,16 @@ from tinysec.ir.inputs import Block
 from tinysec.ir.program import Step
 from tinysec.passes.fold import Network
 from tinysec.passes.gate import by_chance, shortfall
-from tinysec.passes.probes import DATA, FITTED, MIXED, SHUFFLED, Probes
 from tinysec.passes.quantize import Quantized
+from tinysec.passes.synthetic import DATA, FITTED, MIXED, SHUFFLED, SyntheticRows
 
 # Disagreements are rare, so the errors are magnified until they can be counted: one that is 16
 # times larger changes about 16 times as many answers.
 _MAGNIFIED = 16
-# How many times less often than the gate allows each set of probes should disagree. The sets lie
+# How many times less often than the gate allows each set of rows should disagree. The sets lie
 # ever further from real rows, but a recipe whose next step is cheap gets the full margin.
-_FAR = "rows 30 dB out of range"
-_MARGINS = {DATA: 10, MIXED: 5, SHUFFLED: 2.5, FITTED: 2.5, _FAR: 3}
+_OUT_OF_RANGE = "rows 30 dB out of range"
+_MARGINS = {DATA: 10, MIXED: 5, SHUFFLED: 2.5, FITTED: 2.5, _OUT_OF_RANGE: 3}
 _FULL_MARGINS = _MARGINS | {MIXED: 10, SHUFFLED: 10}
 _CHANCE = 4  # so few magnified errors say nothing about a short file or a small class
 _MOST_ROWS = 2048
@@ -32,12 +32,12 @@ _CLOSE_CALLS = 0.98  # the share of coarse errors that refinement must catch
 @dataclass(frozen=True)
 class Judge:
     network: Network
-    probes: Probes
+    synthetic: SyntheticRows
     labels: Sequence[str]
 
     @cached_property
     def rows(self) -> dict[str, Array]:
-        sets = self.probes.ordinary | {_FAR: self.probes.far}
+        sets = self.synthetic.ordinary | {_OUT_OF_RANGE: self.synthetic.out_of_range}
         return {name: rows[:: -(-len(rows) // _MOST_ROWS)] for name, rows in sets.items()}
 
     @cached_property
@@ -71,16 +71,16 @@ class Trial:
         sums = _run(self.quantized, rows, fine=True).real(self.quantized.layers[-1].scale)
         return np.asarray(self.judge.network.rest.evaluate(sums).index)
 
-    def fault(self, min_agreement: float, margin: bool, far: bool) -> str | None:
+    def fault(self, min_agreement: float, margin: bool, out_of_range: bool) -> str | None:
         """Why new rows may fail the gate. Without ``margin``, only why they are expected to."""
         decide = self.judge.network.rest
         recipe = self.quantized.recipe
         margins = _FULL_MARGINS if recipe.is_coarse or recipe.shared or recipe.bounded else _MARGINS
         for name, exact in self.judge.exact.items():
-            if name == _FAR and not far:
+            if name == _OUT_OF_RANGE and not out_of_range:
                 continue
             # Rows that were guessed from the weights alone only show gross errors.
-            with_margin = margin and (name != FITTED or self.judge.probes.informed)
+            with_margin = margin and (name != FITTED or self.judge.synthetic.informed)
             factor = _MAGNIFIED if with_margin else 1
             magnified = exact + factor * (self._scores(name) - exact)
             expected, actual = (decide.evaluate(scores).index for scores in (exact, magnified))
@@ -89,7 +89,7 @@ class Trial:
             labels = self.judge.labels if name == DATA else None
             free = _CHANCE if with_margin else by_chance(exact, least) if name == FITTED else 1
             if reason := shortfall(expected, actual, labels, least, free):
-                return f"on {name if self.judge.probes.measured else 'synthetic rows'}, {reason}"
+                return f"on {name if self.judge.synthetic.measured else 'synthetic rows'}, {reason}"
         return None
 
     def score_error(self) -> float:
@@ -105,12 +105,14 @@ class Trial:
 
         return [
             np.abs(linked(self._scores(name)) - linked(self.judge.exact[name])).max(axis=1)
-            for name in self.judge.probes.ordinary
+            for name in self.judge.synthetic.ordinary
         ]
 
-    def far_probability_error(self) -> float:
-        """As it would be had each far row been a near tie."""
-        return float(np.abs(self._scores(_FAR) - self.judge.exact[_FAR]).max() / 2)
+    def out_of_range_probability_error(self) -> float:
+        """As it would be had each out-of-range row been a near tie."""
+        return float(
+            np.abs(self._scores(_OUT_OF_RANGE) - self.judge.exact[_OUT_OF_RANGE]).max() / 2
+        )
 
     @cached_property
     def close_lead(self) -> int:

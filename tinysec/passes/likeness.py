@@ -6,7 +6,7 @@ from tinysec.ir import Array, Model
 from tinysec.ir.fitted import Fitted
 from tinysec.ir.forest import Trees
 from tinysec.ir.real import PER_FEATURE, Select, sentinels, used_features
-from tinysec.passes.probes import ENOUGH_ROWS
+from tinysec.passes.synthetic import ENOUGH_ROWS
 
 # In spreads. Chebyshev's inequality keeps a fair sample of any distribution well within both.
 _FAR_MEDIAN, _WIDE_IQR = 4, 6

@@ -17,17 +17,17 @@ from tinysec.passes.gate import PROBABILITY_ERROR, probability_shortfall, shortf
 from tinysec.passes.judge import Judge, Trial
 from tinysec.passes.least_flash import for_least_flash
 from tinysec.passes.likeness import unlike_columns
-from tinysec.passes.probes import DATA, Probes, make_probes
 from tinysec.passes.quantize import Quantized, lane_stages, quantize
-from tinysec.passes.ranges import Range, input_format, is_small, measure, plain_weights
+from tinysec.passes.ranges import ValueRange, input_format, is_small, measure, plain_weights
 from tinysec.passes.recipes import INT16, INT32, Recipe, candidates, is_for_size
 from tinysec.passes.request import Lower, Request
+from tinysec.passes.synthetic import DATA, SyntheticRows, synthesize
 from tinysec.support.errors import TinysecError
 
 _PROBABILITY_MARGIN = 2
 # Losses put a model's margins at about 1, so an error of this size changes few answers on any rows.
 _SCORE_ERROR = 0.01
-_CHEAP_COPY = 32 * 1024  # bytes of wider weights that probabilities of far rows are worth
+_CHEAP_COPY = 32 * 1024  # bytes of wider weights that probabilities of out-of-range rows are worth
 _PLAIN_COPY = 4 * 1024  # so few of them are left to plain loops
 _SAMPLE_ROWS = 2048
 _KERNEL_ROWS = 192  # of each set of synthetic rows
@@ -60,7 +60,7 @@ def _lower_projection(
     scale = np.log2(quantized.layers[-1].scale).astype(np.int32)
     front = (quantized.inputs, *quantized.layer_ops)
     projected = None
-    if search.probes.measured:
+    if search.synthetic.measured:
         block = Graph(front).evaluate(search.judge.rows[DATA])
         projected = Project(scale, Graph(())).features(block)
     trees = lower(
@@ -130,11 +130,11 @@ class _Search:
             mostly_empty(weights) or weights.shape[1] > _BOUNDED_INPUTS for weights in plain
         )
         with np.errstate(all="ignore"):
-            self.probes: Probes = make_probes(network, model.fitted, calibration)
-            self.ranges: list[Range] = measure(
-                network, self.probes, self.quick and not in_flash and is_small(network)
+            self.synthetic: SyntheticRows = synthesize(network, model.fitted, calibration)
+            self.ranges: list[ValueRange] = measure(
+                network, self.synthetic, self.quick and not in_flash and is_small(network)
             )
-        self.judge = Judge(network, self.probes, model.labels)
+        self.judge = Judge(network, self.synthetic, model.labels)
         self.room = request.room_bytes - _CODE_BYTES
         forced = request.options.recipe is not None
         wide_bytes = _WIDE_BYTES if in_flash and plain and not self.for_size else request.fast_bytes
@@ -166,7 +166,7 @@ class _Search:
         if self.has_one_score:
             # A shared step leaves some weights tiny, which widens a float sum's error bound.
             recipes = [r for r in recipes if not (r.shared or r.bounded)]
-        if not self.probes.measured:
+        if not self.synthetic.measured:
             recipes = [r for r in reversed(recipes) if r.bits == 32 or not r.trim or options.recipe]
             recipes.sort(key=lambda recipe: recipe != INT32)
         sizes = []
@@ -175,7 +175,7 @@ class _Search:
             sizes.append(quantized.stored_bytes)
             if quantized.stored_bytes <= self.room:
                 yield Trial(self.judge, quantized)
-                if not self.probes.measured and recipe != INT32:
+                if not self.synthetic.measured and recipe != INT32:
                     return
         if min(sizes) > self.room:
             raise TinysecError(
@@ -187,7 +187,7 @@ class _Search:
     def widest(self) -> Trial:
         """For layers that feed trees, which are judged by the float trees behind them."""
         trial, least = Trial(self.judge, self.quantize(INT32)), self.request.options.min_agreement
-        fault = self.probes.measured and trial.fault(least, margin=False, far=False)
+        fault = self.synthetic.measured and trial.fault(least, margin=False, out_of_range=False)
         if self.rows is not None and not fault:
             rows = self._sample()
             gathered = self.network.gather.evaluate(rows)
@@ -203,7 +203,7 @@ class _Search:
         tried = []
         for trial in self._trials():
             tried.append(trial)
-            if trial.fault(least, margin=True, far=True) or self._fault_on_data(trial):
+            if trial.fault(least, margin=True, out_of_range=True) or self._fault_on_data(trial):
                 continue
             if self._trusts_the_data(trial):
                 continue
@@ -225,8 +225,8 @@ class _Search:
         """Whether only the data vouches for the recipe, and the model cannot vouch for the data."""
         recipe = trial.quantized.recipe
         if (
-            self.probes.informed
-            or not self.probes.measured
+            self.synthetic.informed
+            or not self.synthetic.measured
             or recipe.bits == 32
             or (recipe.is_coarse and not self.for_size)
         ):
@@ -239,8 +239,8 @@ class _Search:
             return None
         # Guessed rows may miss what makes a model ill-conditioned, but 32 bits have room to spare.
         has_examples = self.model.fitted and len(self.model.fitted.examples)
-        wary = not (self.probes.measured or has_examples) and trial.quantized.recipe.bits == 32
-        return trial.fault(options.min_agreement, margin=wary, far=False)
+        wary = not (self.synthetic.measured or has_examples) and trial.quantized.recipe.bits == 32
+        return trial.fault(options.min_agreement, margin=wary, out_of_range=False)
 
     def _sample(self) -> Array:
         assert self.rows is not None
@@ -274,33 +274,33 @@ class _Search:
         decide = quantized.decide(self.network.rest.first)
         body: tuple[Op, ...] = (*quantized.layer_ops, decide)
         if quantized.recipe.residual and self.lanes:
-            lead = trial.close_lead if self.probes.measured else 2 * SUM_LIMIT
+            lead = trial.close_lead if self.synthetic.measured else 2 * SUM_LIMIT
             body = (Refine(Graph(quantized.layer_ops), decide, lead),)
         return Graph((self.network.gather, quantized.inputs, *body))
 
     def program(self, trial: Trial, graph: Graph) -> Program:
         rows = self.judge.rows[DATA].astype(np.float64)
-        centre, spread, far = np.zeros((3, self.model.n_features))
+        centre, spread, out_of_range = np.zeros((3, self.model.n_features))
         # Of two columns from one feature, the later write wins: let that be the wider one.
         order = np.argsort(rows.std(axis=0), kind="stable")
         columns, inputs = self.network.gather.columns[order], trial.quantized.inputs
         centre[columns], spread[columns] = rows.mean(axis=0)[order], rows.std(axis=0)[order]
-        far[columns] = np.ldexp(1.0, inputs.step + inputs.bits + 8)[order]
+        out_of_range[columns] = np.ldexp(1.0, inputs.step + inputs.bits + 8)[order]
         return Program(
             graph=graph,
             sampler=Gaussian(centre, spread),
             format=trial.quantized.recipe.name,
             steps=trial.steps(),
-            slow_rows=np.array([centre + far, centre - far], np.float32),
-            samples=self.probes.sample(_KERNEL_ROWS),
+            slow_rows=np.array([centre + out_of_range, centre - out_of_range], np.float32),
+            samples=self.synthetic.sample(_KERNEL_ROWS),
         )
 
-    def _is_precise(self, trial: Trial, far: bool = False) -> bool:
+    def _is_precise(self, trial: Trial, out_of_range: bool = False) -> bool:
         if (link := self.model.link) is None:
             return True
         allowed = PROBABILITY_ERROR / _PROBABILITY_MARGIN
-        if far:
-            return trial.far_probability_error() <= allowed
+        if out_of_range:
+            return trial.out_of_range_probability_error() <= allowed
         return all(errors.max() <= allowed for errors in trial.probability_errors(link))
 
     def _misses_probabilities(self, trial: Trial) -> str | None:
@@ -308,7 +308,7 @@ class _Search:
             return None
         least = self.request.options.min_agreement
         errors = trial.probability_errors(link)
-        if self.rows is not None and not self.probes.measured:
+        if self.rows is not None and not self.synthetic.measured:
             rows = self._sample()
             actual = linked(link, real_scores(self.graph(trial), rows))
             errors.append(np.abs(actual - self.model.probabilities(rows)).max(axis=1))
@@ -322,7 +322,7 @@ class _Search:
     def _wider_copy(self, trial: Trial) -> Quantized | None:
         """Weights that only NAME_predict_proba reads, where it needs them and they are cheap."""
         recipe, size = trial.quantized.recipe, trial.quantized.stored_bytes
-        if recipe.planes or recipe.bits == 32 or self._is_precise(trial, far=True):
+        if recipe.planes or recipe.bits == 32 or self._is_precise(trial, out_of_range=True):
             return None
         limit = min(self.room - size, _CHEAP_COPY if self._is_precise(trial) else self.room)
         if size > limit or (recipe.lanes and not recipe.residual):

@@ -23,7 +23,7 @@ from tinysec.ir.fixed import largest
 from tinysec.ir.inputs import Quantize, ScaleToFit
 from tinysec.ir.real import Activation, Clip, Power
 from tinysec.passes.fold import Distances, Linear, Network
-from tinysec.passes.ranges import Range, hidden_steps
+from tinysec.passes.ranges import ValueRange, hidden_steps
 from tinysec.passes.recipes import Recipe
 from tinysec.passes.tables import Curve, decay_curve, tanh_curve
 
@@ -35,7 +35,7 @@ _SMALLEST_SCALE = 1e-290
 
 
 @dataclass(frozen=True, eq=False)
-class Layer:
+class QuantizedLayer:
     product: Dense | CmsisDense | Distance
     scale: Array  # what one unit of each sum is worth
     then: tuple[Op, ...] = ()
@@ -45,7 +45,7 @@ class Layer:
 class Quantized:
     recipe: Recipe
     inputs: Quantize
-    layers: tuple[Layer, ...]
+    layers: tuple[QuantizedLayer, ...]
 
     @property
     def layer_ops(self) -> tuple[Op, ...]:
@@ -75,7 +75,11 @@ def lane_stages(network: Network, fast_bytes: int) -> set[int]:
 
 
 def quantize(
-    network: Network, ranges: Sequence[Range], inputs: Quantize, recipe: Recipe, lanes: set[int]
+    network: Network,
+    ranges: Sequence[ValueRange],
+    inputs: Quantize,
+    recipe: Recipe,
+    lanes: set[int],
 ) -> Quantized:
     step, origin = 2.0**inputs.step, inputs.offset.astype(np.float64)
     decision = network.rest.first
@@ -126,7 +130,7 @@ class _Builder:
     lanes: bool
     limit: int
     short_tables: bool
-    sums: Range | None  # given where they should fit 32 bits
+    sums: ValueRange | None  # given where they should fit 32 bits
 
     def finest_scale(self) -> Array:
         """For each row, the least worth of a unit of its sum at which everything fits."""
@@ -192,20 +196,20 @@ class _Builder:
             planes.append(Plane(weights.astype(np.int8), bits, max(shift, safe, 1), place))
         return tuple(planes)
 
-    def scores(self, tail: Op | None, compared: bool) -> Layer:
+    def scores(self, tail: Op | None, compared: bool) -> QuantizedLayer:
         scale = self.finest_scale()
         # Trees get floats, which a power of two makes by setting their exponents.
         scale = np.full_like(scale, scale.max()) if compared else 2.0 ** _power_above(scale)
-        return Layer(self.product(scale), scale, self._clamp(tail, scale, 0))
+        return QuantizedLayer(self.product(scale), scale, self._clamp(tail, scale, 0))
 
-    def hidden(self, tail: Op | None, output_step: Array) -> tuple[Layer, Array]:
+    def hidden(self, tail: Op | None, output_step: Array) -> tuple[QuantizedLayer, Array]:
         """The layer, and the step of each of its outputs."""
         bits, finest = self.recipe.bits, self.finest_scale()
         if isinstance(tail, Power):
             return self._power(tail.degree, output_step, finest)
         if isinstance(tail, Activation) and tail.function == "tanh":
             lookup, scale, step = self._lookup(tanh_curve(bits, self.short_tables), finest)
-            return Layer(self.product(scale), scale, (lookup,)), step
+            return QuantizedLayer(self.product(scale), scale, (lookup,)), step
         # One shift serves all rows: too small costs weight bits, too large activation bits.
         wanted = _power_above(output_step / finest).clip(0, 2 * bits - 1)
         coarse = self.lanes or self.recipe.planes == 1 or self.recipe.weight_bits
@@ -215,9 +219,9 @@ class _Builder:
         half = 1 << shift >> 1
         narrow = Narrow(shift, bits, relu=isinstance(tail, Activation))
         then = (*self._clamp(tail, scale, half), narrow)
-        return Layer(self.product(scale, half), scale, then), scale * 2.0**shift
+        return QuantizedLayer(self.product(scale, half), scale, then), scale * 2.0**shift
 
-    def distances(self, lengths: Array) -> tuple[Layer, Array]:
+    def distances(self, lengths: Array) -> tuple[QuantizedLayer, Array]:
         bits = self.recipe.bits
         unit = max(np.linalg.norm(lengths) * 2.0**bits / np.sqrt(self.limit), _SMALLEST_SCALE**0.5)
         lookup, scale, step = self._lookup(
@@ -225,7 +229,9 @@ class _Builder:
         )
         shift = int(np.floor(np.log2(scale[0] / unit**2)))
         metric = np.rint(lengths * 2.0**bits / np.sqrt(scale[0] / 2.0**shift)).astype(np.int32)
-        return Layer(Distance(self.product(scale), metric, bits, shift), scale, (lookup,)), step
+        return QuantizedLayer(
+            Distance(self.product(scale), metric, bits, shift), scale, (lookup,)
+        ), step
 
     def _lookup(self, curve: Curve, finest: Array) -> tuple[Lookup, Array, Array]:
         shift = min(-int(_power_above(finest.max() / curve.input_step)), 28)
@@ -233,7 +239,9 @@ class _Builder:
         scale = np.full_like(finest, curve.input_step / 2.0**shift)
         return lookup, scale, np.full_like(finest, curve.output_step)
 
-    def _power(self, degree: int, output_step: Array, finest: Array) -> tuple[Layer, Array]:
+    def _power(
+        self, degree: int, output_step: Array, finest: Array
+    ) -> tuple[QuantizedLayer, Array]:
         # A row is scaled as a whole before the power, so its sums should be of one size.
         size = output_step.clip(min=output_step.max() * 2.0**-20 + _SMALLEST_SCALE) ** (1 / degree)
         scale = size * (finest / size).max()
@@ -241,7 +249,7 @@ class _Builder:
         shift = int(degree * np.log2(size[0]) - worth[0]) + 1
         shift = max(shift, -POWER_BITS)
         then = (Raise(degree), Narrow(shift, self.recipe.bits, relu=False))
-        return Layer(self.product(scale), scale, then), np.exp2(worth + shift)
+        return QuantizedLayer(self.product(scale), scale, then), np.exp2(worth + shift)
 
     def _clamp(self, tail: Op | None, scale: Array, rounding: int) -> tuple[Op, ...]:
         if not isinstance(tail, Clip):

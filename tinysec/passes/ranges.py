@@ -9,8 +9,8 @@ from tinysec.ir.dense import has_short_sums
 from tinysec.ir.fixed import largest
 from tinysec.ir.inputs import MAX_OFFSET, MAX_STEP, MIN_STEP, Quantize
 from tinysec.passes.fold import Distances, Linear, Network, Stage
-from tinysec.passes.probes import Probes
 from tinysec.passes.recipes import Recipe
+from tinysec.passes.synthetic import SyntheticRows
 
 # How far past the calibrated range a row stays on the fast path, by the activations' width.
 _HEADROOM = {8: 1.1, 16: 2.0, 32: 16.0}
@@ -22,22 +22,22 @@ _LARGEST_OFFSET = 2.0**99
 
 
 @dataclass(frozen=True, eq=False)
-class Range:
+class ValueRange:
     """Of each column of some values."""
 
     typical: Array
     reach: Array  # the largest distance from zero, or for features from the typical value
     usual_reach: Array  # the same without outliers
-    sums: Range | None = None  # in a small network, of the sums behind these outputs
+    sums: ValueRange | None = None  # in a small network, of the sums behind these outputs
 
     @classmethod
-    def of(cls, sample: Array, distances: Array, reach: Array) -> Range:
+    def of(cls, sample: Array, distances: Array, reach: Array) -> ValueRange:
         usual = _TRIM_REACH * np.quantile(distances, _TRIM_QUANTILE, axis=0, method="higher")
         typical = np.quantile(sample, 0.5, axis=0, method="lower")
         return cls(typical, reach, np.where(usual > 0, np.minimum(usual, reach), reach))
 
     @classmethod
-    def around_zero(cls, values: Array) -> Range:
+    def around_zero(cls, values: Array) -> ValueRange:
         distances = np.abs(values)
         return cls.of(values[: _SAMPLE_ROWS // 8], distances, distances.max(axis=0))
 
@@ -46,9 +46,9 @@ class Range:
         return np.asarray(reach * (not recipe.free) * _HEADROOM[recipe.bits] / largest(recipe.bits))
 
 
-def measure(network: Network, probes: Probes, with_sums: bool) -> list[Range]:
+def measure(network: Network, synthetic: SyntheticRows, with_sums: bool) -> list[ValueRange]:
     """The features, then each stage's outputs."""
-    data, mixed, *_ = probes.ordinary.values()
+    data, mixed, *_ = synthetic.ordinary.values()
     sample = data[:: -(-len(data) // _SAMPLE_ROWS)].astype(np.float64)
     few = sample[:: -(-sample.size // _SORTED_VALUES)]
     middle = np.quantile(few, 0.5, axis=0, method="lower")
@@ -56,10 +56,10 @@ def measure(network: Network, probes: Probes, with_sums: bool) -> list[Range]:
     reach = np.max(
         [data.max(axis=0) - middle, middle - data.min(axis=0), 3 * sample.std(axis=0)], 0
     )
-    ranges = [Range.of(few, np.abs(few - middle), reach)]
+    ranges = [ValueRange.of(few, np.abs(few - middle), reach)]
     for sums, outputs in network.trace(np.vstack([sample, mixed[: _SAMPLE_ROWS // 8]])):
-        before = Range.around_zero(sums) if with_sums else None
-        ranges.append(replace(Range.around_zero(outputs), sums=before))
+        before = ValueRange.around_zero(sums) if with_sums else None
+        ranges.append(replace(ValueRange.around_zero(outputs), sums=before))
     return ranges
 
 
@@ -87,7 +87,7 @@ def least_contribution(stage: Stage, origin: Array, bits: int) -> float:
     return float(np.abs(stage.sums(origin)).max() / 2.0 ** (58 - min(bits, 27)))
 
 
-def input_format(network: Network, features: Range, recipe: Recipe) -> Quantize:
+def input_format(network: Network, features: ValueRange, recipe: Recipe) -> Quantize:
     first = network.stages[0]
     # With no intercept, a row of zeros is an exact tie, and only zero offsets keep it one.
     at_zero = recipe.free or (isinstance(first, Linear) and not first.bias.any())
@@ -114,7 +114,7 @@ def input_format(network: Network, features: Range, recipe: Recipe) -> Quantize:
     return draft if recipe.bits == 32 else replace(draft, offset=draft.rounder - draft.addend)
 
 
-def hidden_steps(outputs: Range, reader: Stage, recipe: Recipe) -> Array:
+def hidden_steps(outputs: ValueRange, reader: Stage, recipe: Recipe) -> Array:
     """The finest steps for a layer's outputs, which ``reader`` takes."""
     steps = outputs.finest_step(recipe)
     least = least_contribution(reader, np.zeros(len(steps)), recipe.bits)

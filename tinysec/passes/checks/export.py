@@ -17,13 +17,13 @@ from tinysec.passes import gate
 from tinysec.passes.checks import data
 from tinysec.passes.checks.library import CannotRun, Library
 from tinysec.passes.likeness import unlike_columns
-from tinysec.passes.probes import ENOUGH_ROWS
+from tinysec.passes.synthetic import ENOUGH_ROWS
 from tinysec.support.errors import TinysecError
 from tinysec.support.options import Options
 
-_DATA, _PROBES = "the data", "rows like those that it was fitted on"
-_FEWEST_PROBES, _MOST_PROBES, _PROBE_VALUES = 400, 1000, 1 << 20
-_PROBE_PATCHES = 16
+_DATA, _SYNTHETIC = "the data", "rows like those that it was fitted on"
+_FEWEST_SYNTHETIC, _MOST_SYNTHETIC, _SYNTHETIC_VALUES = 400, 1000, 1 << 20
+_SYNTHETIC_PATCHES = 16
 _PROBABILITY_ROWS = 4096
 _MOST_SUSPECTS = 8
 
@@ -86,9 +86,9 @@ class Check:
         self.fail(next(self._faults(bundle, answers), None))
         return self.noted(bundle, answers)
 
-    def verify_import(self, probes_from: Bundle) -> None:
+    def verify_import(self, sampler: Bundle) -> None:
         """For a model that is about to be shrunk, and so need not pass the gate as it is."""
-        for expected in self._sets(probes_from):
+        for expected in self._sets(sampler):
             self.fail(self._import_fault(expected) or self._float_fault(expected))
 
     def noted(self, bundle: Bundle, answers: Array | None) -> Bundle:
@@ -122,7 +122,7 @@ class Check:
             # A forced recipe answers for the user's rows alone, unless those are the wrong rows.
             if not is_data and self.options.recipe and not self.unlike:
                 continue
-            # No probe is like the signals that a model was fitted on.
+            # No synthetic row is like the signals that a model was fitted on.
             if not is_data and self.model.reads_signals:
                 continue
             if shortfall := self._shortfall(expected, bundle, on_data if is_data else None):
@@ -138,7 +138,7 @@ class Check:
         # Both are run first, in case the library fails on one.
         on_data = [] if self.rows is None else [self._on_data]
         if self.library.runs or not self.model.stateful:
-            yield self._expected(_PROBES, self._probes(bundle))
+            yield self._expected(_SYNTHETIC, self._synthetic_rows(bundle))
         yield from on_data
 
     @cached_property
@@ -161,12 +161,12 @@ class Check:
             return self._expected(title, rows)
         return _Expected(title, rows, classes, shares)
 
-    def _probes(self, bundle: Bundle) -> Array:
+    def _synthetic_rows(self, bundle: Bundle) -> Array:
         """Rows from what the model remembers, some with whole numbers or missing values."""
         if self.model.reads_signals:
-            return bundle.sample_rows(_PROBE_PATCHES)
+            return bundle.sample_rows(_SYNTHETIC_PATCHES)
         width, rng = self.model.n_features, np.random.default_rng(1)
-        count = int(np.clip(_PROBE_VALUES // width, _FEWEST_PROBES, _MOST_PROBES))
+        count = int(np.clip(_SYNTHETIC_VALUES // width, _FEWEST_SYNTHETIC, _MOST_SYNTHETIC))
         rows = bundle.sample_rows(count).astype(np.float64)
         if self.model.fitted:
             rows = self.model.fitted.rows(rows, rng)
@@ -185,7 +185,7 @@ class Check:
         rows, least = expected.rows, self.options.min_agreement
         actual = predictor.evaluate(rows).index if classes is None else classes
         is_data = expected.title == _DATA
-        # Probes are a small sample, and do not have the classes in their real shares.
+        # Synthetic rows are a small sample, and do not have the classes in their real shares.
         labels, free = (self.model.labels, 1) if is_data else (None, gate.by_chance(rows, least))
         actual = self._with_ties_settled(expected, actual)
         reason = gate.shortfall(expected.classes, actual, labels, least, free)

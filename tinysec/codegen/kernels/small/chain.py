@@ -21,7 +21,7 @@ _RUN_BYTES, _RUNS_CODE_BYTES = 4, 40
 
 
 @dataclass(frozen=True)
-class Chain:
+class SmallChain:
     """Defines ``PREFIX_input_t``, ``PREFIX_scratch_t``, ``PREFIX_input`` and ``PREFIX_layers``."""
 
     code: Code
@@ -33,7 +33,7 @@ class Chain:
 
 def chain_code(
     graph: Graph, context: Context, prefix: str, names: Sequence[str] | None, heat: float
-) -> Chain:
+) -> SmallChain:
     conversion, body = graph.span(Gather, Quantize)
     inputs = conversion.one(Quantize)
     ops = [op for op in body.ops if not isinstance(op, Decide)]
@@ -104,7 +104,7 @@ def chain_code(
     )
     scratch_bytes = 8 * sizes["sums"] + inputs.bits // 8 * sizes["hidden"] + 4 * sizes["features"]
     input_bytes = (len(inputs.step) * inputs.bits // 8 + 2 + 7) // 8 * 8
-    return Chain(code, inputs, width, input_bytes, (scratch_bytes + 7) // 8 * 8)
+    return SmallChain(code, inputs, width, input_bytes, (scratch_bytes + 7) // 8 * 8)
 
 
 def _dense_tables(

@@ -4,7 +4,7 @@ import numpy as np
 
 from tinysec.codegen.kernels.code import Code, Context, Field, digest, noise
 from tinysec.codegen.kernels.network import known_answers, probabilities_code
-from tinysec.codegen.kernels.small.chain import Chain, chain_code
+from tinysec.codegen.kernels.small.chain import SmallChain, chain_code
 from tinysec.codegen.kernels.small.trees import trees_code
 from tinysec.ir import Graph, Model
 from tinysec.ir.activations import Decide, Project
@@ -94,7 +94,7 @@ def _is_lone(graph: Graph) -> bool:
     return len(graph.one(KeyedTrees).roots) == 1
 
 
-def _public_chain(model: Model, graph: Graph, context: Context) -> Chain:
+def _public_chain(model: Model, graph: Graph, context: Context) -> SmallChain:
     names = model.feature_names or [""] * model.n_features
     return chain_code(graph, context, context.name, names, heat=1)
 

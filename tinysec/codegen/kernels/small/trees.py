@@ -46,7 +46,7 @@ class _Fields:
 def trees_code(graph: Graph, context: Context) -> Code:
     """Defines ``NAME_key_of``, ``NAME_vote`` and, for a lone tree, ``NAME_answer``."""
     name, trees, shares = context.name, graph.one(KeyedTrees), graph.one(SumLeaves).values
-    order, far, firsts, depth = _layout(trees)
+    order, jump, firsts, depth = _layout(trees)
     is_jump = order == _JUMP
     leaf = np.where(is_jump, -1, trees.leaf[order])
     is_split = leaf < 0
@@ -81,7 +81,7 @@ def trees_code(graph: Graph, context: Context) -> Code:
         (feature, bits["feature"]),
         (is_jump | trees.missing_left[nodes], 1),
         (keys, bits["threshold"]),
-        ((ends - sizes)[far[is_split]] - ends[is_split], bits["distance"]),
+        ((ends - sizes)[jump[is_split]] - ends[is_split], bits["distance"]),
     )
     heads = _Fields.of((lengths, bits["distance"]))
     parts = (
@@ -129,7 +129,7 @@ def _layout(trees: KeyedTrees) -> tuple[Array, Array, Array, int]:
     left, right, is_leaf = trees.left.tolist(), trees.right.tolist(), (trees.leaf >= 0).tolist()
     # Built backwards, children first, so that every distance leads forwards.
     order: list[int] = []
-    far: list[int] = []
+    jump: list[int] = []
     heights: list[int] = []
     firsts: list[int] = []
     for root in trees.roots[::-1].tolist():
@@ -143,17 +143,17 @@ def _layout(trees: KeyedTrees) -> tuple[Array, Array, Array, int]:
                 continue
             if children and place[children[1]] != len(order) - 1:
                 order.append(_JUMP)
-                far.append(place[children[1]])
-                heights.append(1 + heights[far[-1]])
+                jump.append(place[children[1]])
+                heights.append(1 + heights[jump[-1]])
             place[stack.pop()] = len(order)
             order.append(node)
-            far.append(place[children[0]] if children else 0)
-            heights.append(1 + max(heights[-1], heights[far[-1]]) if children else 0)
+            jump.append(place[children[0]] if children else 0)
+            heights.append(1 + max(heights[-1], heights[jump[-1]]) if children else 0)
         firsts.append(place[root])
     last = len(order) - 1
     return (
         np.array(order[::-1]),
-        last - np.array(far[::-1]),
+        last - np.array(jump[::-1]),
         last - np.array(firsts[::-1]),
         max(heights),
     )

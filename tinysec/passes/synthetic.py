@@ -1,7 +1,7 @@
 """Rows to calibrate and judge a network on. All of them are gathered features.
 
 A model is sure of the rows it was trained on, so agreement there says little about new rows. The
-probes here lie nearer to its boundaries.
+rows here lie nearer to its boundaries.
 """
 
 from collections.abc import Sequence
@@ -16,17 +16,17 @@ from tinysec.passes.fold import Distances, Linear, Network, Stage
 DATA, MIXED, SHUFFLED = "the data", "mixtures of its rows", "its columns shuffled"
 FITTED = "rows like those that it was fitted on"
 ENOUGH_ROWS = 20  # fewer say too little about the ranges
-_FAR = 1000  # 30 dB
+_OUT_OF_RANGE = 1000  # 30 dB
 _OUTLYING = 8
 _TINY = 2.0**-60
-_MULTIPLIES = 2**29  # what one set of probes may cost
+_MULTIPLIES = 2**29  # what one set of rows may cost
 _FEWEST, _MOST = 384, 2048
 
 
 @dataclass(frozen=True)
-class Probes:
+class SyntheticRows:
     ordinary: dict[str, Array]  # by what they are; the first set gives the ranges
-    far: Array
+    out_of_range: Array
     measured: bool  # whether the ranges come from the user's rows
     informed: bool  # whether the model remembers anything of its training rows
 
@@ -36,7 +36,7 @@ class Probes:
         return np.vstack([rows[:: -(-len(rows) // count)] for rows in (data, mixed)])
 
 
-def make_probes(network: Network, fitted: Fitted | None, rows: Array | None) -> Probes:
+def synthesize(network: Network, fitted: Fitted | None, rows: Array | None) -> SyntheticRows:
     rng = np.random.default_rng(0)
     cost = sum((s.weights if isinstance(s, Linear) else s.centres).size for s in network.stages)
     count = int(np.clip(_MULTIPLIES // (cost + 256 * len(network.gather.columns)), _FEWEST, _MOST))
@@ -61,8 +61,8 @@ def make_probes(network: Network, fitted: Fitted | None, rows: Array | None) -> 
     if measured:
         ordinary[FITTED] = guessed[: max(count // 2, _FEWEST)]
     informed = bool(fitted and fitted.known[network.gather.columns].any())
-    far = _clipped(network, _far(first[: count // 2], centre, rng))
-    return Probes(ordinary, far, measured, informed)
+    out_of_range = _clipped(network, _out_of_range(first[: count // 2], centre, rng))
+    return SyntheticRows(ordinary, out_of_range, measured, informed)
 
 
 def _like_fitted(network: Network, fitted: Fitted | None, count: int, beside_data: bool) -> Array:
@@ -91,15 +91,15 @@ def _clipped(network: Network, rows: Array) -> Array:
     return np.asarray(np.clip(rows, low, high), np.float32)
 
 
-def _far(rows: Array, centre: Array, rng: np.random.Generator) -> Array:
+def _out_of_range(rows: Array, centre: Array, rng: np.random.Generator) -> Array:
     """A third of the rows lifted whole, a third about the centre, and a third in one feature."""
-    far = rows.astype(np.float64)
-    far[0::3] *= _FAR
-    far[1::3] = centre + (far[1::3] - centre) * _FAR
-    lifted = np.arange(2, len(far), 3)
-    column = rng.integers(far.shape[1], size=len(lifted))
-    far[lifted, column] += (far[lifted, column] - centre[column]) * _FAR
-    return far
+    out_of_range = rows.astype(np.float64)
+    out_of_range[0::3] *= _OUT_OF_RANGE
+    out_of_range[1::3] = centre + (out_of_range[1::3] - centre) * _OUT_OF_RANGE
+    lifted = np.arange(2, len(out_of_range), 3)
+    column = rng.integers(out_of_range.shape[1], size=len(lifted))
+    out_of_range[lifted, column] += (out_of_range[lifted, column] - centre[column]) * _OUT_OF_RANGE
+    return out_of_range
 
 
 def _guess(network: Network, count: int, rng: np.random.Generator, unbiased: float) -> Array:
