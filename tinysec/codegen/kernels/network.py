@@ -46,7 +46,7 @@ def network_code(model: Model, program: Program, context: Context) -> Code:
     quick = _quick_paths(program, chain, context)
     code = sum(quick.values(), code)
     scratch = Field(f"{name}_scratch_t scratch", chain.scratch_bytes)
-    scores: Chain | small.Chain = chain
+    scores: Chain | small.SmallChain = chain
     if program.precise is not None:
         build = small.chain_code if program.precise.find(ScaleToFit) else chain_code
         scores = build(program.precise, context, f"{name}_precise", None, heat=0)
