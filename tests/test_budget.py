@@ -120,6 +120,13 @@ def test_a_shrunk_svm_keeps_its_answer_far_out(monkeypatch):
         assert agreement(shrunk, taught, 1000 * NEW_X) > 0.9
 
 
+def test_a_pruned_network_is_described_by_its_real_shape():
+    teacher = dataset(MLPClassifier(16, max_iter=20, random_state=0))
+    description = pruning.pruning_methods(teacher.teacher)[0].shrink(teacher, 0.3).description
+    units = re.search(r"(\d+) of 16 units", description)
+    assert units and re.match(rf"layers of \d+-{units[1]}-\d+ ", description)
+
+
 def test_offsets_win_back_a_class():
     truth = np.arange(900) % 3
     scores = 3 * np.eye(3)[truth] + np.random.default_rng(0).normal(size=(900, 3))

@@ -7,7 +7,9 @@ import numpy as np
 lazy from sklearn.utils.extmath import randomized_svd
 
 from tinysec.ir import Array, Graph, Model, Op
-from tinysec.ir.real import PER_FEATURE, Affine, Radial, used_features
+from tinysec.ir.forest import Trees
+from tinysec.ir.real import PER_FEATURE
+from tinysec.passes.fold import Linear, fold
 
 OUT_OF_RANGE_GAIN = 1000  # 30 dB
 _SHARED_DIRECTIONS = 48
@@ -36,13 +38,10 @@ class DistillationSet:
     def model(self, ops: list[Op], changes: str = "", description: str = "") -> Model:
         """Described by its shape and ``changes``, unless it is given a ``description``."""
         model = replace(self.teacher, graph=Graph(tuple(ops)))
-        layers = [
-            op.weights if isinstance(op, Affine) else op.centres
-            for op in ops
-            if isinstance(op, Affine | Radial)
-        ]
-        if layers and not description:
-            shape = "-".join(map(str, [len(used_features(model)), *map(len, layers)]))
+        if not description and not model.graph.find(Trees):
+            network = fold(model.graph, model.n_features, relative=False)  # without what is unread
+            widths = (len(s.bias if isinstance(s, Linear) else s.centres) for s in network.stages)
+            shape = "-".join(map(str, (len(network.gather.columns), *widths)))
             description = f"layers of {shape} with {changes}"
         return replace(model, description=description or changes)
 
