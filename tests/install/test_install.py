@@ -22,7 +22,9 @@ def installed(requirement, folder):
         command = [sys.executable, *arguments]
         return subprocess.check_output(command, cwd=folder, env=environment, text=True)
 
-    assets = Path(python("-c", "from tinysec import assets; print(assets.FIRMWARE.parent)").strip())
+    assets = Path(
+        python("-c", "from tinysec.support.assets import BOARDS; print(BOARDS.parent)").strip()
+    )
     assert assets.is_relative_to(site)
     return python, assets
 
