@@ -20,7 +20,7 @@ import tinysec
 JOBS = """
 import signal, tempfile, time
 from pathlib import Path
-from tinysec import workers
+from tinysec.support import workers
 from tinysec.run import process
 
 def job():
